@@ -32,6 +32,8 @@ sw_library(
     hdrs = ["rapidcheck_engine.h"],
     deps = [
         ":property",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
         "@rapidcheck",
     ],
 )

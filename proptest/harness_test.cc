@@ -76,6 +76,16 @@ TEST(RapidCheckEngine, FailsARunThatMissesARequiredKind) {
   EXPECT_THAT(out.str(), HasSubstr("no case reached \"even\""));
 }
 
+TEST(RapidCheckEngine, SaysWhatFailedWhenTheReplayHolds) {
+  const auto fails_once = [](Source&) {
+    static int calls = 0;
+    return ++calls == 3 ? absl::InternalError("a stale NaN") : absl::OkStatus();
+  };
+  std::ostringstream out;
+  EXPECT_FALSE(CheckWithRapidCheck({"P", "//p", fails_once, {}}, 50, 1, out));
+  EXPECT_THAT(out.str(), HasSubstr("Before, it gave: a stale NaN"));
+}
+
 TEST(Corpus, ReadsAFileSavedOnWindowsAndNamesABadLine) {
   const std::string path = ::testing::TempDir() + "tapes.txt";
   std::ofstream(path) << "\xEF\xBB\xBF"

@@ -10,6 +10,12 @@
 
 namespace proptest = stridewise::proptest;
 
+// Fresh memory holds NaN in every float type. ASan's own filling is finite, and so goes unnoticed
+// where a kernel multiplies what it never wrote by zero.
+extern "C" const char* __asan_default_options() {
+  return "malloc_fill_byte=255:max_malloc_fill_size=1048576";
+}
+
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   for (int i = 1; i < *argc; ++i) {
     if (const auto status =

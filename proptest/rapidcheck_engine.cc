@@ -9,6 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/strings/escaping.h"
 #include "rapidcheck.h"
 #include "rapidcheck/detail/TestListenerAdapter.h"
 #include "stridewise/proptest/replay.h"
@@ -36,18 +38,21 @@ bool CheckWithRapidCheck(const Property& property, int runs, uint64_t seed, std:
   std::map<std::string, int64_t> reached;
   // Shrinking moves only to tapes that fail, so the last of those is the smallest.
   std::optional<std::vector<uint8_t>> failing;
+  absl::Status failure;
   const auto holds = [&] {
     const std::vector<uint8_t> tape = *tapes;
     Source source(tape, {.on_reached = [&](auto kind) { ++reached[std::string(kind)]; }});
     current_tape = tape;
-    bool ok = false;
+    absl::Status status = absl::UnknownError("an exception");
     try {
-      ok = property.check(source).ok();
+      status = property.check(source);
     } catch (...) {  // NOLINT(bugprone-empty-catch): a failure; the replay throws it again.
     }
     current_tape = {};
-    if (!ok) failing = tape;
-    return ok;
+    if (status.ok()) return true;
+    failing = tape;
+    failure = status;
+    return false;
   };
   for (int done = 0; done < runs && !failing.has_value();) {
     rc::detail::TestParams params;
@@ -60,7 +65,10 @@ bool CheckWithRapidCheck(const Property& property, int runs, uint64_t seed, std:
   }
 
   if (failing.has_value()) {
-    Replay(property, *failing, "_test", out);
+    if (Replay(property, *failing, "_test", out)) {
+      out << "FAILED: the result depends on more than the tape, such as memory that was never "
+          << "written. Before, it gave: " << absl::CHexEscape(failure.message()) << '\n';
+    }
     return false;
   }
   out << property.name << " holds for " << runs << " cases from seed " << seed << '\n';

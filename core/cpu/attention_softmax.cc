@@ -186,6 +186,11 @@ void DifferentiateScoresImpl(const ScoreBlock& block, const float* means, float*
       hn::StoreU(weight, d, dots + at);
       hn::StoreU(hn::Mul(weight, hn::Sub(hn::LoadU(d, gradients + at), mean)), d, gradients + at);
     });
+    // What lies past the last key may be NaN, and the products that follow take whole vectors.
+    if (const int64_t used = block.keys % kPanelCols; used != 0) {
+      const int64_t end = (scorer.squares() - 1) * kSquareFloats + row * kPanelCols + used;
+      for (float* square : {dots, gradients}) std::fill_n(square + end, kPanelCols - used, 0.0F);
+    }
   }
 }
 

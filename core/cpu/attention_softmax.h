@@ -40,7 +40,7 @@ struct ScoreBlock {
 void FoldScores(const ScoreBlock& block, float* outputs, int64_t output_squares, bool for_pairing);
 
 // Given the final states, replaces the dots by the weights, and `gradients`, those of the weights,
-// by those of the scores. `means` has each query's weighted mean of the former.
+// by those of the scores. `means` has each query's weighted mean of the former. Both end in zeros.
 void DifferentiateScores(const ScoreBlock& block, const float* means, float* gradients);
 
 }  // namespace stridewise::cpu
