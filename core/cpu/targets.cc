@@ -18,4 +18,8 @@ std::vector<int64_t> CpuTargets() {
   return targets;
 }
 
+void DisableAvx512() {
+  hwy::DisableTargets(HWY_AVX2 - 1);  // Better targets have lower bits.
+}
+
 }  // namespace stridewise

@@ -1,4 +1,4 @@
-// For tests that must cover every instruction set.
+// For tests and benchmarks that must cover every instruction set.
 //
 //   for (int64_t target : CpuTargets()) { hwy::SetSupportedTargetsForTest(target); ... }
 
@@ -13,6 +13,9 @@ namespace stridewise {
 // The Highway targets for which the kernels are compiled and that this processor has, the best
 // first. Ends any SetSupportedTargetsForTest.
 std::vector<int64_t> CpuTargets();
+
+// For the rest of the process, and for every user of Highway in it.
+void DisableAvx512();
 
 }  // namespace stridewise
 

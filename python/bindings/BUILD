@@ -23,6 +23,7 @@ sw_library(
         "//core/cost",
         "//core/cost:device",
         "//core/cost:profile_json",
+        "//core/cpu:targets",
         "//core/dlpack",
         "//core/embedding",
         "//core/flatten",

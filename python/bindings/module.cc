@@ -1,6 +1,27 @@
 #include "stridewise/python/bindings/module.h"
 
+#include <cstdlib>
+#include <stdexcept>
+#include <string_view>
+
+#include "stridewise/core/cpu/targets.h"
+
+namespace {
+
+void ApplySimdLimit() {
+  const char* value = std::getenv("STRIDEWISE_MAX_SIMD");  // NOLINT(concurrency-mt-unsafe)
+  const std::string_view limit = value == nullptr ? "" : value;
+  if (limit == "avx2") {
+    stridewise::DisableAvx512();
+  } else if (!limit.empty() && limit != "avx512") {
+    throw std::invalid_argument("STRIDEWISE_MAX_SIMD must be avx2 or avx512");
+  }
+}
+
+}  // namespace
+
 NB_MODULE(_core, module) {
+  ApplySimdLimit();
   module.doc() = "The compiled part of stridewise. Import its names from the package.";
   // Whatever a daemon thread holds at exit would be reported as a leak.
   nanobind::set_leak_warnings(false);

@@ -5,8 +5,8 @@ sw_binary(
     srcs = ["main.cc"],
     deps = [
         ":suites",
+        "//core/cpu:targets",
         "@google_benchmark//:benchmark",
-        "@highway//:hwy",
     ],
 )
 

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "benchmark/benchmark.h"
-#include "hwy/targets.h"
+#include "stridewise/core/cpu/targets.h"
 #include "stridewise/tools/bench/suites.h"
 
 int main(int argc, char** argv) {
@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
   if (char** end = std::remove(argv + 1, argv + argc, std::string_view("--avx2"));
       end != argv + argc) {
     argc = static_cast<int>(end - argv);
-    hwy::DisableTargets(HWY_AVX2 - 1);  // Better targets have lower bits.
+    stridewise::DisableAvx512();
   }
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
 

@@ -15,7 +15,10 @@ SUITES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("compare.sh", description="Stridewise beside its peers.")
+    parser = argparse.ArgumentParser(
+        "compare.sh", description="Stridewise beside its peers.", allow_abbrev=False
+    )
+    parser.add_argument("--avx2", action="store_true", help="no contender uses AVX-512")
     parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, sw.get_num_threads()}))
     parser.add_argument("--rounds", type=int, default=7, help="of which the median counts")
