@@ -19,6 +19,7 @@ sw_library(
         "kernels.cc",
         "matmul.cc",
         "mx_forms.cc",
+        "scaling.cc",
         "views.cc",
     ],
     hdrs = [
@@ -27,11 +28,14 @@ sw_library(
     ],
     deps = [
         "//core/attention",
+        "//core/autograd",
         "//core/embedding",
         "//core/flatten",
+        "//core/flatten:buckets",
         "//core/grouped",
         "//core/matmul",
         "//core/ops",
+        "//core/safetensors",
         "//core/tensor",
         "@abseil-cpp//absl/log:absl_check",
         "@abseil-cpp//absl/status",

@@ -27,6 +27,7 @@ int main(int argc, char** argv) {
   stridewise::bench::RegisterAttention();
   stridewise::bench::RegisterEmbedding();
   stridewise::bench::RegisterViews();
+  stridewise::bench::RegisterScaling();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
 }

@@ -19,6 +19,9 @@ void RegisterEmbedding();
 // Operations that touch no elements, or few.
 void RegisterViews();
 
+// Jobs at one size and at ten times that, and small ones on one thread and on many.
+void RegisterScaling();
+
 }  // namespace stridewise::bench
 
 #endif  // STRIDEWISE_TOOLS_BENCH_SUITES_H_
