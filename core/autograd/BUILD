@@ -30,6 +30,7 @@ sw_library(
         "ops.cc",
         "quantize.cc",
         "variable.cc",
+        "variable_state.cc",
         "view_gradients.cc",
         "views.cc",
     ],

@@ -1,0 +1,194 @@
+#include "stridewise/core/autograd/variable_state.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "stridewise/core/autograd/function.h"
+#include "stridewise/core/autograd/node.h"
+#include "stridewise/core/autograd/view_gradients.h"
+#include "stridewise/core/base/status.h"
+#include "stridewise/core/layout/overlap.h"
+
+namespace stridewise::autograd::internal {
+namespace {
+
+// Whether an address in the storage names at most one element of the base.
+bool HasDistinctElements(const VariableState::Family& family) {
+  return family.layout && SelfOverlap(*family.layout) == Overlap::kNo;
+}
+
+}  // namespace
+
+VariableState::VariableState(Value value, Edge edge)
+    : VariableState(std::move(value), std::make_shared<Family>()) {
+  if (const auto* tensor = std::get_if<Tensor>(&value_)) family_->layout = tensor->layout();
+  family_->edge = std::move(edge);
+}
+
+Variable VariableState::MakeBase(Value value, Edge edge) {
+  return Variable(std::make_shared<VariableState>(std::move(value), std::move(edge)));
+}
+
+Variable VariableState::MakeView(const Variable& parent, Role role, Value value, Edge edge) {
+  VariableState& from = Of(parent);
+  const std::lock_guard lock(from.mutex_);
+  const std::lock_guard family_lock(from.family_->mutex);
+  auto state = std::make_shared<VariableState>(std::move(value), from.family_);
+  if (edge) state->base_ = from.base_.value_or(parent);
+  state->role_ = std::max(role, from.role_);
+  state->view_edge_ = std::move(edge);
+  state->view_epoch_ = from.family_->epoch;
+  return Variable(std::move(state));
+}
+
+Variable VariableState::MakeStridedView(const Variable& parent, Tensor view) {
+  const Layout layout = view.layout();
+  const Edge parent_edge = EdgeOf(parent);
+  Variable result = MakeView(parent, Role::kView, std::move(view), parent_edge);
+  VariableState& state = Of(result);
+  const std::lock_guard family_lock(state.family_->mutex);
+  if (parent_edge) state.view_edge_ = state.EdgeFromLayout();
+  // What is written outside the base would have no place in its gradient.
+  const std::optional<Layout>& base = state.family_->layout;
+  const bool inside =
+      layout.empty() || (base && base->IsDense() && base->span_begin() <= layout.span_begin() &&
+                         layout.span_end() <= base->span_end());
+  if (!inside) state.role_ = Role::kOpaqueView;
+  return result;
+}
+
+Edge VariableState::EdgeFromLayout() const {
+  if (role_ == Role::kView && HasDistinctElements(*family_)) {
+    return {Node::Make("as_strided", {family_->edge}, {SlotOf(value_)},
+                       {ViewBackward(*family_->layout, std::get<Tensor>(value_).layout())})};
+  }
+  const auto refuse = [](const BackwardCall&) -> absl::StatusOr<Gradients> {
+    return FailedPrecondition(
+        "cannot tell which elements of its base a view holds. If the base was written to since, "
+        "make the view again; for as_strided, clone its input first");
+  };
+  // It keeps the former edge, whose destruction could run anyone's code under our locks.
+  return {Node::Make("view", {view_edge_}, {SlotOf(value_)}, {refuse})};
+}
+
+const Edge& VariableState::CurrentEdge() {
+  if (role_ == Role::kBase) return family_->edge;
+  if (std::exchange(view_epoch_, family_->epoch) != family_->epoch) view_edge_ = EdgeFromLayout();
+  return view_edge_;
+}
+
+Edge VariableState::edge() {
+  const std::lock_guard lock(mutex_);
+  const std::lock_guard family_lock(family_->mutex);
+  return CurrentEdge();
+}
+
+std::shared_ptr<Node> VariableState::leaf() {
+  const std::lock_guard lock(mutex_);
+  return leaf_;
+}
+
+absl::Status VariableState::SetRequiresGrad(bool requires_grad) {
+  if (requires_grad) {
+    if (const auto* mx = std::get_if<MxTensor>(&value_)) {
+      SW_RETURN_IF_ERROR(mx->Check(), "requires_grad");
+    }
+    SW_RETURN_IF_ERROR(CheckDifferentiable("requires_grad", SlotOf(value_).dtype));
+  }
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Family> family = family_;
+  const std::lock_guard family_lock(family->mutex);
+  const Edge& edge = CurrentEdge();
+  if (static_cast<bool>(edge) == requires_grad) return absl::OkStatus();
+  if (edge && edge.node != leaf_) {
+    return FailedPrecondition("requires_grad: the result of ", edge.node->name(),
+                              " is no leaf; detach it instead");
+  }
+  std::shared_ptr<Node> leaf = leaf_ != nullptr ? leaf_ : Node::MakeLeaf(value_);
+  if (role_ != Role::kBase) family_ = VariableState(value_, Edge()).family_;
+  leaf_ = std::move(leaf);
+  role_ = Role::kBase;
+  family_->edge = {requires_grad ? leaf_ : nullptr};
+  return absl::OkStatus();
+}
+
+absl::Status VariableState::RecordWrite(absl::string_view name, const Edge& source,
+                                        absl::FunctionRef<absl::Status()> write) {
+  const auto& view = std::get<Tensor>(value_);
+  SW_RETURN_IF_ERROR(CheckDifferentiable(name, view.dtype()));
+  SW_RETURN_IF_ERROR(view.CheckWritable(), name);
+  const std::lock_guard lock(mutex_);
+  const std::lock_guard family_lock(family_->mutex);
+  if (family_->edge && family_->edge.node->accumulator() != nullptr) {
+    return FailedPrecondition(name,
+                              ": cannot overwrite a leaf that requires a gradient, or a view ",
+                              "of one; write to its detach()");
+  }
+  if (role_ == Role::kOpaqueView || !family_->layout || !HasDistinctElements(*family_)) {
+    return FailedPrecondition(name,
+                              ": cannot record a write to this view, as its base is a group, ",
+                              "overlaps itself, or lies behind a function or as_strided");
+  }
+  SW_RETURN_IF_ERROR(write());
+  const Layout& base = *family_->layout;
+  family_->edge = {Node::Make(std::string(name), {family_->edge, source},
+                              {{{base.sizes().begin(), base.sizes().end()}, view.dtype()}},
+                              {WriteBackward(base, view.layout())})};
+  ++family_->epoch;
+  return absl::OkStatus();
+}
+
+absl::Status CheckIsTensor(absl::string_view operation, const Variable& variable) {
+  if (std::holds_alternative<Tensor>(variable.value())) return absl::OkStatus();
+  return InvalidArgument(
+      operation, ": needs a plain tensor, not a ",
+      std::holds_alternative<MxTensor>(variable.value()) ? "quantized one" : "group");
+}
+
+absl::StatusOr<std::vector<Tensor>> TensorsOf(absl::string_view operation,
+                                              absl::Span<const Variable> variables) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(variables.size());
+  for (const Variable& variable : variables) {
+    SW_RETURN_IF_ERROR(CheckIsTensor(operation, variable));
+    tensors.push_back(variable.tensor());
+  }
+  return tensors;
+}
+
+absl::Status CheckIsGroup(absl::string_view operation, const Variable& variable) {
+  if (std::holds_alternative<GroupedTensor>(variable.value())) return absl::OkStatus();
+  return InvalidArgument(operation, ": needs a group, not a single tensor");
+}
+
+absl::Status CheckDifferentiable(absl::string_view operation, DType dtype) {
+  if (IsDifferentiable(dtype)) return absl::OkStatus();
+  return InvalidArgument(operation, ": a tensor of ", dtype, " cannot carry a gradient");
+}
+
+std::vector<Variable> RecordViews(absl::string_view name, const Variable& parent,
+                                  std::vector<Tensor> views, BackwardFunction backward) {
+  std::shared_ptr<Node> node;
+  if (Edge input = EdgeOf(parent)) {
+    std::vector<Slot> slots;
+    slots.reserve(views.size());
+    for (const Tensor& view : views) slots.push_back(SlotOf(view));
+    node =
+        Node::Make(std::string(name), {std::move(input)}, std::move(slots), {std::move(backward)});
+  }
+  std::vector<Variable> results;
+  results.reserve(views.size());
+  for (size_t i = 0; i < views.size(); ++i) {
+    results.push_back(VariableState::MakeView(parent, Role::kView, std::move(views[i]), {node, i}));
+  }
+  return results;
+}
+
+}  // namespace stridewise::autograd::internal
