@@ -15,6 +15,7 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise::internal {
 namespace {
@@ -34,9 +35,9 @@ absl::Status CheckOptions(const AttentionOptions& options, bool has_mask) {
 }
 
 // Counts from the last dimension, which is 1. Missing ones, and those of size 1, are broadcast.
-int64_t ByteStride(const Tensor& tensor, int64_t from_end) {
+int64_t StrideFromEnd(const Tensor& tensor, int64_t from_end) {
   const int64_t d = tensor.rank() - from_end;
-  return d < 0 || tensor.sizes()[d] == 1 ? 0 : tensor.strides()[d] * ElementSize(tensor.dtype());
+  return d < 0 ? 0 : ByteStride(tensor, d);
 }
 
 }  // namespace
@@ -118,11 +119,15 @@ absl::Status AttentionCall::Bind(const Tensor& tensor, AttentionOutput& output) 
 template <typename Byte>
 void AttentionCall::Register(const Tensor& tensor, Byte* data, HeadMatrices<Byte>& matrices) {
   if (tensor.empty()) return;
-  matrices = {data,          0, ByteStride(tensor, 3), ByteStride(tensor, 2), ByteStride(tensor, 1),
+  matrices = {data,
+              0,
+              StrideFromEnd(tensor, 3),
+              StrideFromEnd(tensor, 2),
+              StrideFromEnd(tensor, 1),
               tensor.dtype()};
   Bound& bound = bound_.emplace_back();
   for (int64_t i = plan_.output.rank(); i > 3; --i) {
-    bound.batch_strides.push_back(ByteStride(tensor, i));
+    bound.batch_strides.push_back(StrideFromEnd(tensor, i));
   }
   bound.aim = [&matrices, data](int64_t offset, int64_t batch_stride) {
     matrices.data = data + offset;

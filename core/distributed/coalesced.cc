@@ -14,11 +14,11 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/distributed/agreement.h"
 #include "stridewise/core/distributed/ranks.h"
-#include "stridewise/core/flatten/placement.h"
 #include "stridewise/core/layout/dim_order.h"
 #include "stridewise/core/layout/transforms.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/plan.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise::distributed {
 namespace {

@@ -44,7 +44,6 @@ sw_library(
     hdrs = [
         "bucket_plan.h",
         "buckets.h",
-        "placement.h",
     ],
     deps = [
         ":flatten",

@@ -1,6 +1,5 @@
 #include "stridewise/core/flatten/buckets.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -13,10 +12,10 @@
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/flatten/copy_list.h"
-#include "stridewise/core/flatten/placement.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/plan.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise {
 namespace {
@@ -25,21 +24,6 @@ using internal::AddressRange;
 using internal::SameSteps;
 
 enum class Direction : uint8_t { kPack, kUnpack };
-
-// Sorted. Leaves out those that are empty or released.
-void FindExtents(absl::Span<const Tensor> flats, std::vector<AddressRange>& extents) {
-  extents.clear();
-  for (const Tensor& flat : flats) {
-    if (const uintptr_t address = flat.address())
-      extents.push_back(AddressRange::Of(flat, address));
-  }
-  std::ranges::sort(extents, {}, &AddressRange::begin);
-}
-
-bool Touches(absl::Span<const AddressRange> sorted, AddressRange extent) {
-  const auto next = std::ranges::upper_bound(sorted, extent.begin, {}, &AddressRange::end);
-  return next != sorted.end() && next->begin < extent.end;
-}
 
 absl::Status CheckIndex(const char* what, int64_t index, int64_t count) {
   if (index >= 0 && index < count) return absl::OkStatus();
@@ -54,7 +38,6 @@ class Buckets::State {
       : plan(std::move(its_plan)),
         flats(its_flats.begin(), its_flats.end()),
         views(std::move(its_views)) {
-    extents_.reserve(flats.size());
     flat_pins_.reserve(flats.size());
     moves_.reserve(views.size());
   }
@@ -72,7 +55,7 @@ class Buckets::State {
       flat_pins_.clear();
     };
     tangled_ = false;
-    FindExtents(flats, extents_);
+    extents_.Assign(flats);
     // All that can fail comes first, and the pins keep its answers true.
     for (int64_t b = only.value_or(0); b < (only ? *only + 1 : std::ssize(flats)); ++b) {
       SW_RETURN_IF_ERROR(ListMoves(context, direction, tensors, b));
@@ -115,7 +98,7 @@ class Buckets::State {
         SW_RETURN_IF_ERROR(tensor.CheckWritable(context.stream()), absl::StrCat("tensor ", i));
       }
       tangled_ |=
-          Touches(extents_, AddressRange::Of(tensor, reinterpret_cast<uintptr_t>(pin.data())));
+          extents_.Touches(AddressRange::Of(tensor, reinterpret_cast<uintptr_t>(pin.data())));
       moves_.push_back({i, view, std::move(pin)});
     }
     if (direction == Direction::kPack && moves_.size() > earlier) {
@@ -169,7 +152,7 @@ class Buckets::State {
 
   // Guards what follows: the scratch of one call, kept for its capacity.
   std::mutex mutex_;
-  std::vector<AddressRange> extents_;
+  internal::AddressSet extents_{flats.size()};
   std::vector<ReadPin> flat_pins_;
   std::vector<Move> moves_;
   internal::CopyList copies_{views.size()};
@@ -203,13 +186,9 @@ absl::StatusOr<Buckets> Buckets::Wrap(const Context& context, const BucketPlan& 
     SW_RETURN_IF_ERROR(flat.PinRead(context.stream()).status(),
                        absl::StrCat("buckets: buffer ", b));
   }
-  std::vector<AddressRange> extents;
-  FindExtents(flats, extents);
-  if (std::ranges::adjacent_find(extents, [](AddressRange a, AddressRange b) {
-        return a.end > b.begin;
-      }) != extents.end()) {
-    return InvalidArgument("buckets: two buffers overlap");
-  }
+  internal::AddressSet extents(flats.size());
+  extents.Assign(flats);
+  if (!extents.IsDisjoint()) return InvalidArgument("buckets: two buffers overlap");
   std::vector<Tensor> views;
   views.reserve(plan.members().size());
   for (const BucketPlan::Member& member : plan.members()) {

@@ -15,11 +15,13 @@
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/mx_batch.h"
 #include "stridewise/core/tensor/access.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise {
 namespace {
 
 using enum MxDirection;
+using internal::ByteStride;
 
 absl::Status CheckEnds(const Tensor& ends) {
   if (ends.dtype() == DType::kInt32 && ends.rank() == 1 && ends.numel() <= kMaxGroupMembers)
@@ -64,18 +66,17 @@ absl::Status RunOnDevice(const Context& context, bool quantize, const Tensor& va
     SW_ASSIGN_OR_RETURN(reads.emplace_back(), tensor.PinRead(context.stream()));
     return const_cast<std::byte*>(reads.back().data());
   };
-  const auto stride = [](const Tensor& tensor, int dim) {
-    return tensor.sizes()[dim] <= 1 ? 0 : tensor.strides()[dim] * ElementSize(tensor.dtype());
-  };
-  RaggedMxArgs args{quantize,
-                    {mx.rows, mx.cols, nullptr, stride(values, 0), stride(values, 1), {}, {}},
-                    {},
-                    {},
-                    nullptr,
-                    stride(mx.ends, 0),
-                    mx.ends.numel(),
-                    values.dtype(),
-                    options};
+
+  RaggedMxArgs args{
+      quantize,
+      {mx.rows, mx.cols, nullptr, ByteStride(values, 0), ByteStride(values, 1), {}, {}},
+      {},
+      {},
+      nullptr,
+      ByteStride(mx.ends, 0),
+      mx.ends.numel(),
+      values.dtype(),
+      options};
   SW_ASSIGN_OR_RETURN(args.ends, pin(mx.ends, false), "ends");
   SW_ASSIGN_OR_RETURN(args.matrix.values, pin(values, !quantize), "values");
   for (const MxDirection direction : {kRowwise, kColumnwise}) {

@@ -8,18 +8,13 @@
 
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/ops/arithmetic.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise::internal {
 namespace {
 
 bool IsWide(DType dtype) {
   return dtype == DType::kFloat32 || dtype == DType::kBFloat16 || dtype == DType::kFloat16;
-}
-
-// A stride that is never taken may hold anything, and scaling it could overflow.
-int64_t ByteStride(const Tensor& matrix, int dim) {
-  if (matrix.empty() || matrix.sizes()[dim] == 1) return 0;
-  return matrix.strides()[dim] * ElementSize(matrix.dtype());
 }
 
 }  // namespace

@@ -10,17 +10,13 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/kernel/args.h"
 #include "stridewise/core/ops/copy.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise::internal {
 namespace {
 
 // Bounds the memory that a tall stack of tiny matrices takes to describe.
 constexpr size_t kMatricesPerCall = 1024;
-
-// In bytes. The stride of a size-1 dimension may be any number, so it is not multiplied.
-int64_t ByteStride(const Tensor& tensor, int64_t dim) {
-  return tensor.sizes()[dim] == 1 ? 0 : tensor.strides()[dim] * ElementSize(tensor.dtype());
-}
 
 // The distance to matrix `index` of a stack whose first `stack_rank` dimensions count matrices.
 int64_t MatrixOffset(const Tensor& tensor, int64_t stack_rank, int64_t index) {

@@ -20,6 +20,7 @@ sw_library(
     ],
     hdrs = [
         "access.h",
+        "addresses.h",
         "print.h",
         "tensor.h",
     ],
@@ -34,6 +35,7 @@ sw_library(
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
+        "@abseil-cpp//absl/types:span",
     ],
 )
 
