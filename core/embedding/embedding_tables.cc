@@ -14,6 +14,7 @@
 #include "stridewise/core/embedding/rows.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise {
 namespace {
@@ -172,6 +173,10 @@ absl::Status EmbeddingTables::LoadStateDict(const Context& context,
   SW_ASSIGN_OR_RETURN(std::vector<Tensor> sources, Match(views, state), "load_state_dict");
   // All that can fail comes first, and the pins keep its answers true.
   std::vector<ReadPin> pins;
+  std::vector<Tensor> own = *remapping_;
+  own.push_back(buffer_);
+  internal::AddressSet written(own.size());
+  written.Assign(own);
   for (size_t i = 0; i < views.size(); ++i) {
     const auto& [name, view] = views[i];
     const auto about = [&] { return absl::StrCat("load_state_dict: ", Quoted(name)); };
@@ -180,7 +185,8 @@ absl::Status EmbeddingTables::LoadStateDict(const Context& context,
     SW_ASSIGN_OR_RETURN(pins.emplace_back(), sources[i].PinRead(context.stream()), about());
     const bool in_place =
         sources[i].storage() == view.storage() && sources[i].layout() == view.layout();
-    if (!in_place && Overlaps(sources[i])) {
+    if (in_place || sources[i].empty()) continue;
+    if (written.Touches(internal::AddressRange::Of(sources[i], sources[i].address()))) {
       SW_ASSIGN_OR_RETURN(sources[i], Clone(context, sources[i]), about());
     }
   }

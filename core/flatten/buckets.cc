@@ -55,7 +55,8 @@ class Buckets::State {
       flat_pins_.clear();
     };
     tangled_ = false;
-    extents_.Assign(flats);
+    extents_.Assign(only ? absl::MakeConstSpan(flats).subspan(*only, 1)
+                         : absl::MakeConstSpan(flats));
     // All that can fail comes first, and the pins keep its answers true.
     for (int64_t b = only.value_or(0); b < (only ? *only + 1 : std::ssize(flats)); ++b) {
       SW_RETURN_IF_ERROR(ListMoves(context, direction, tensors, b));
@@ -156,7 +157,7 @@ class Buckets::State {
   std::vector<ReadPin> flat_pins_;
   std::vector<Move> moves_;
   internal::CopyList copies_{views.size()};
-  bool tangled_ = false;  // Whether the tensor of some move reaches into a bucket.
+  bool tangled_ = false;  // Whether the tensor of some move reaches into a bucket in use.
 };
 
 absl::StatusOr<Buckets> Buckets::Zeros(const Context& context, const BucketPlan& plan) {
