@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -26,31 +27,46 @@ std::shared_ptr<Node> MakeNode(Function& function, const std::vector<Value>& res
   slots.reserve(results.size());
   for (const Value& result : results) slots.push_back(internal::SlotOf(result));
   internal::Rule rule{std::move(function.backward)};
-  for (auto& [name, value] : function.saved) {
-    rule.saved.emplace_back(std::move(name), std::move(value));
-  }
+  for (auto& [name, value] : function.saved) rule.saved.emplace(std::move(name), std::move(value));
   return Node::Make(std::move(function.name), std::move(inputs), std::move(slots), std::move(rule));
 }
 
-const Variable* FindViewed(const std::vector<Variable>& inputs, const Value& result) {
-  const std::vector<Storage> storages = internal::StoragesOf(result);
-  for (const Variable& input : inputs) {
-    const std::vector<Storage> theirs = internal::StoragesOf(input.value());
-    if (std::ranges::find_first_of(theirs, storages) != theirs.end()) return &input;
+// Finds the first input with which a result shares a storage.
+class ViewedInputs {
+ public:
+  explicit ViewedInputs(const std::vector<Variable>& inputs) {
+    for (const Variable& input : inputs) {
+      for (const Storage& storage : internal::StoragesOf(input.value()))
+        first_.emplace(storage, &input);
+    }
   }
-  return nullptr;
-}
+
+  // Null if there is none.
+  const Variable* Find(const Value& result) const {
+    const Variable* viewed = nullptr;
+    for (const Storage& storage : internal::StoragesOf(result)) {
+      const auto found = first_.find(storage);
+      if (found != first_.end() && (viewed == nullptr || found->second < viewed))
+        viewed = found->second;
+    }
+    return viewed;
+  }
+
+ private:
+  std::map<Storage, const Variable*> first_;
+};
 
 }  // namespace
 
 std::vector<Variable> RecordAll(Function function, std::vector<Value> results) {
   const std::shared_ptr<Node> node = MakeNode(function, results);
+  const ViewedInputs inputs(function.inputs);
   std::vector<Variable> variables;
   variables.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     Edge edge;
     if (node != nullptr && internal::IsDifferentiable(node->outputs()[i].dtype)) edge = {node, i};
-    const Variable* viewed = FindViewed(function.inputs, results[i]);
+    const Variable* viewed = inputs.Find(results[i]);
     variables.push_back(viewed == nullptr
                             ? VariableState::MakeBase(std::move(results[i]), std::move(edge))
                             : VariableState::MakeView(*viewed, internal::Role::kOpaqueView,

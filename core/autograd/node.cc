@@ -1,6 +1,5 @@
 #include "stridewise/core/autograd/node.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -59,8 +58,7 @@ absl::StatusOr<GroupedTensor> GradientAsGroup(const BackwardCall& call, const Gr
   return GroupedTensor::Wrap(layout, flat);
 }
 
-Rule::Saved::Saved(std::string saved_name, Value saved_value)
-    : name(std::move(saved_name)), value(std::move(saved_value)) {
+Rule::Saved::Saved(Value saved_value) : value(std::move(saved_value)) {
   for (const Storage& storage : StoragesOf(value)) versions.push_back(storage.version());
 }
 
@@ -120,26 +118,27 @@ bool BackwardCall::Needs(size_t input) const {
 }
 
 absl::StatusOr<Value> BackwardCall::SavedValue(absl::string_view name) const {
-  const auto saved = std::ranges::find(rule_.saved, name, &internal::Rule::Saved::name);
-  if (saved == rule_.saved.end()) return InvalidArgument("no tensor was saved as '", name, "'");
+  const auto found = rule_.saved.find(name);
+  if (found == rule_.saved.end()) return InvalidArgument("no tensor was saved as '", name, "'");
+  const internal::Rule::Saved& saved = found->second;
   const auto refuse = [&](const auto&... cause) {
     return FailedPrecondition("the saved tensor '", name, "' of sizes ",
-                              FormatInts(internal::SlotOf(saved->value).sizes), cause...);
+                              FormatInts(internal::SlotOf(saved.value).sizes), cause...);
   };
   // It has no element to lose, whatever became of its storage.
-  if (const auto* tensor = std::get_if<Tensor>(&saved->value);
+  if (const auto* tensor = std::get_if<Tensor>(&saved.value);
       tensor != nullptr && tensor->empty()) {
-    return saved->value;
+    return saved.value;
   }
-  const std::vector<Storage> storages = internal::StoragesOf(saved->value);
+  const std::vector<Storage> storages = internal::StoragesOf(saved.value);
   for (size_t i = 0; i < storages.size(); ++i) {
     if (storages[i].released()) return refuse(" was released; restore it first");
-    if (const uint64_t version = storages[i].version(); version != saved->versions[i]) {
+    if (const uint64_t version = storages[i].version(); version != saved.versions[i]) {
       return refuse(" was overwritten or exported for writing: its storage is at version ", version,
-                    ", not ", saved->versions[i]);
+                    ", not ", saved.versions[i]);
     }
   }
-  return saved->value;
+  return saved.value;
 }
 
 }  // namespace stridewise::autograd

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -62,15 +63,14 @@ absl::StatusOr<GroupedTensor> GradientAsGroup(const BackwardCall& call, const Gr
 // How a node turns the gradients of its outputs into those of its inputs.
 struct Rule {
   struct Saved {
-    Saved(std::string saved_name, Value saved_value);
+    explicit Saved(Value saved_value);
 
-    std::string name;
     Value value;
     std::vector<uint64_t> versions;  // Of StoragesOf(value).
   };
 
   BackwardFunction backward;
-  std::vector<Saved> saved = {};
+  std::map<std::string, Saved, std::less<>> saved = {};
 };
 
 // Where a leaf's gradients end up.

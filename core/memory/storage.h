@@ -13,6 +13,7 @@
 #ifndef STRIDEWISE_CORE_MEMORY_STORAGE_H_
 #define STRIDEWISE_CORE_MEMORY_STORAGE_H_
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -82,8 +83,8 @@ class Storage {
   // message names that view. Use Release to free the bytes under live views.
   absl::Status Resize(int64_t nbytes) const;
 
-  // Identity, not contents.
-  friend bool operator==(const Storage&, const Storage&) = default;
+  // Identity, not contents. The order is arbitrary, and stays through a release.
+  friend auto operator<=>(const Storage&, const Storage&) = default;
 
  private:
   friend class Alias;
