@@ -11,8 +11,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
 #include "stridewise/core/autograd/node.h"
 #include "stridewise/core/autograd/variable_state.h"
+#include "stridewise/core/autograd/view_gradients.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/grouped/grouped_mx.h"
 #include "stridewise/core/layout/transforms.h"
@@ -25,8 +27,10 @@ namespace {
 
 using internal::Accumulator;
 using internal::Edge;
+using internal::GradientSum;
 using internal::Node;
 using internal::Slot;
+using internal::Window;
 
 // Undoes a broadcast, then casts.
 absl::StatusOr<Tensor> Conform(const Context& context, Tensor gradient, const Slot& slot) {
@@ -84,15 +88,8 @@ class Pass {
   }
 
   absl::Status Deliver(const Edge& edge, const Tensor& gradient) {
-    SW_ASSIGN_OR_RETURN(Tensor total, Conform(context_, gradient, edge.slot()));
-    Gradients& gradients = pending_[edge.node.get()].gradients;
-    gradients.resize(edge.node->outputs().size());
-    // Not in place: the earlier one may be the caller's, or be on its way to another node too.
-    if (const std::optional<Tensor>& earlier = gradients[edge.output]) {
-      SW_ASSIGN_OR_RETURN(total, Add(context_, *earlier, total));
-    }
-    gradients[edge.output] = std::move(total);
-    return absl::OkStatus();
+    SW_ASSIGN_OR_RETURN(Tensor term, Conform(context_, gradient, edge.slot()));
+    return SumAt(edge).Add(context_, std::move(term));
   }
 
   // Visits each node once all that consume its outputs have been visited.
@@ -100,7 +97,7 @@ class Pass {
     while (!ready_.empty()) {
       Node& node = *ready_.back();
       ready_.pop_back();
-      SW_RETURN_IF_ERROR(Visit(node, std::move(pending_[&node].gradients)), node.name());
+      SW_RETURN_IF_ERROR(Visit(node, std::move(pending_[&node].sums)), node.name());
       for (const Edge& edge : node.inputs()) {
         if (edge && --pending_[edge.node.get()].consumers == 0) ready_.push_back(edge.node.get());
       }
@@ -135,15 +132,35 @@ class Pass {
  private:
   struct Pending {
     int64_t consumers = 0;
-    Gradients gradients;  // Of each output, or empty while nothing has arrived.
+    std::vector<GradientSum> sums;  // Of each output, or empty while nothing has arrived.
   };
 
-  absl::Status Visit(Node& node, Gradients arrived) {
+  GradientSum& SumAt(const Edge& edge) {
+    std::vector<GradientSum>& sums = pending_[edge.node.get()].sums;
+    sums.resize(edge.node->outputs().size());
+    return sums[edge.output];
+  }
+
+  absl::Status VisitWindow(const Window& window, absl::Span<const Edge> inputs,
+                           GradientSum arrived) {
+    const Edge& base = inputs[0];
+    if (window.use == Window::kRead) {
+      return base ? SumAt(base).AddAt(context_, window, *arrived.tensor()) : absl::OkStatus();
+    }
+    SW_ASSIGN_OR_RETURN(const Tensor taken, arrived.TakeAt(context_, window));
+    if (base) SW_RETURN_IF_ERROR(SumAt(base).Add(context_, std::move(arrived)));
+    const Edge& source = inputs[1];
+    return source ? Deliver(source, taken) : absl::OkStatus();
+  }
+
+  absl::Status Visit(Node& node, std::vector<GradientSum> arrived) {
     if (arrived.empty()) return absl::OkStatus();
+    if (const Window* window = node.window())
+      return VisitWindow(*window, node.inputs(), std::move(arrived[0]));
     std::vector<Tensor> gradients;
     gradients.reserve(arrived.size());
     for (size_t i = 0; i < arrived.size(); ++i) {
-      SW_ASSIGN_OR_RETURN(Tensor gradient, OrZeros(arrived[i], node.outputs()[i]));
+      SW_ASSIGN_OR_RETURN(Tensor gradient, OrZeros(arrived[i].tensor(), node.outputs()[i]));
       gradients.push_back(std::move(gradient));
     }
     if (Accumulator* leaf = node.accumulator()) {

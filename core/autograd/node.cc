@@ -82,6 +82,13 @@ std::shared_ptr<Node> Node::MakeLeaf(const Value& value) {
   return node;
 }
 
+std::shared_ptr<Node> Node::MakeWindow(std::string name, std::vector<Edge> inputs, Slot output,
+                                       Window window) {
+  std::shared_ptr<Node> node = Make(std::move(name), std::move(inputs), {std::move(output)}, {});
+  node->window_ = std::make_unique<Window>(std::move(window));
+  return node;
+}
+
 // A node owns those before it, through its edges and through whatever its rule has captured. Nested
 // deletions therefore wait in a list, or a long chain would overflow the stack.
 void Node::Delete(Node* node) {

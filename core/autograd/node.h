@@ -80,11 +80,29 @@ struct Accumulator {
   std::optional<Tensor> grad = std::nullopt;
 };
 
+// Some of the elements of `base`, which does not overlap itself. Both layouts count offsets from
+// the same origin.
+struct Window {
+  enum Use : uint8_t {
+    kRead,     // The node's input is the base, and its output the view.
+    kWritten,  // Its inputs are the former base and the source, and its output the new base.
+  };
+
+  Use use;
+  Layout base;
+  Layout view;
+};
+
 class Node {
  public:
   static std::shared_ptr<Node> Make(std::string name, std::vector<Edge> inputs,
                                     std::vector<Slot> outputs, Rule rule);
   static std::shared_ptr<Node> MakeLeaf(const Value& value);
+
+  // It has no rule. Backward works on the base's gradient in place, so that a loop over the rows of
+  // a tensor costs one pass over it, and not one for each row.
+  static std::shared_ptr<Node> MakeWindow(std::string name, std::vector<Edge> inputs, Slot output,
+                                          Window window);
 
   const std::string& name() const { return name_; }
   absl::Span<const Edge> inputs() const { return inputs_; }
@@ -92,6 +110,9 @@ class Node {
 
   // Null unless this is a leaf.
   Accumulator* accumulator() const { return accumulator_.get(); }
+
+  // Null unless it came from MakeWindow.
+  const Window* window() const { return window_.get(); }
 
   absl::StatusOr<Gradients> Run(const Context& context, absl::Span<const Tensor> gradients) const;
 
@@ -107,6 +128,7 @@ class Node {
   std::vector<Edge> inputs_;
   std::vector<Slot> outputs_;
   std::unique_ptr<Accumulator> accumulator_;
+  std::unique_ptr<const Window> window_;
   mutable std::mutex mutex_;
   std::shared_ptr<const Rule> rule_;  // Guarded by mutex_.
   Node* next_to_delete_ = nullptr;

@@ -57,17 +57,15 @@ Variable VariableState::MakeStridedView(const Variable& parent, Tensor view) {
   if (parent_edge) state.view_edge_ = state.EdgeFromLayout();
   // What is written outside the base would have no place in its gradient.
   const std::optional<Layout>& base = state.family_->layout;
-  const bool inside =
-      layout.empty() || (base && base->IsDense() && base->span_begin() <= layout.span_begin() &&
-                         layout.span_end() <= base->span_end());
+  const bool inside = base ? LiesWithin(layout, *base) : layout.empty();
   if (!inside) state.role_ = Role::kOpaqueView;
   return result;
 }
 
 Edge VariableState::EdgeFromLayout() const {
   if (role_ == Role::kView && HasDistinctElements(*family_)) {
-    return {Node::Make("as_strided", {family_->edge}, {SlotOf(value_)},
-                       {ViewBackward(*family_->layout, std::get<Tensor>(value_).layout())})};
+    return ViewEdge("as_strided", family_->edge, SlotOf(value_), *family_->layout,
+                    std::get<Tensor>(value_).layout());
   }
   const auto refuse = [](const BackwardCall&) -> absl::StatusOr<Gradients> {
     return FailedPrecondition(
@@ -138,9 +136,9 @@ absl::Status VariableState::RecordWrite(absl::string_view name, const Edge& sour
   }
   SW_RETURN_IF_ERROR(write());
   const Layout& base = *family_->layout;
-  family_->edge = {Node::Make(std::string(name), {family_->edge, source},
-                              {{{base.sizes().begin(), base.sizes().end()}, view.dtype()}},
-                              {WriteBackward(base, view.layout())})};
+  family_->edge = {Node::MakeWindow(std::string(name), {family_->edge, source},
+                                    {{base.sizes().begin(), base.sizes().end()}, view.dtype()},
+                                    {Window::kWritten, base, view.layout()})};
   ++family_->epoch;
   return absl::OkStatus();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "stridewise/core/base/status.h"
@@ -12,6 +13,7 @@
 #include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise::autograd::internal {
 namespace {
@@ -38,9 +40,8 @@ absl::Status ScatterAdd(const Context& context, const Tensor& dst, const Tensor&
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tensor> ViewGradient(const Context& context, const Layout& base, Layout view,
-                                    Tensor gradient) {
-  if (base.empty() || view.empty()) return Zeros(context, base.sizes(), gradient.dtype());
+// Rids a non-empty `view` of strides that are zero or negative, and has its `gradient` follow.
+absl::Status Straighten(const Context& context, Layout& view, Tensor& gradient) {
   IntVector repeated;
   IntVector reversed;
   for (int64_t d = 0; d < view.rank(); ++d) {
@@ -55,6 +56,13 @@ absl::StatusOr<Tensor> ViewGradient(const Context& context, const Layout& base, 
     SW_ASSIGN_OR_RETURN(gradient, gradient.Flip(reversed));
     SW_ASSIGN_OR_RETURN(view, Flip(view, reversed));
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> ViewGradient(const Context& context, const Layout& base, Layout view,
+                                    Tensor gradient) {
+  if (base.empty() || view.empty()) return Zeros(context, base.sizes(), gradient.dtype());
+  SW_RETURN_IF_ERROR(Straighten(context, view, gradient));
   // A view that only rearranges its base is undone by a view.
   if (base.IsContiguous() && view.IsDense() && view.numel() == base.numel() &&
       view.offset() == base.offset()) {
@@ -70,28 +78,70 @@ absl::StatusOr<Tensor> ViewGradient(const Context& context, const Layout& base, 
 
 }  // namespace
 
-BackwardFunction ViewBackward(const Layout& base, const Layout& view) {
-  return [base, view](const BackwardCall& call) -> absl::StatusOr<Gradients> {
+bool LiesWithin(const Layout& view, const Layout& base) {
+  return view.empty() || (base.IsDense() && base.span_begin() <= view.span_begin() &&
+                          view.span_end() <= base.span_end());
+}
+
+Edge ViewEdge(std::string name, Edge input, Slot output, const Layout& base, const Layout& view) {
+  if (view.numel() < base.numel() && LiesWithin(view, base)) {
+    return {Node::MakeWindow(std::move(name), {std::move(input)}, std::move(output),
+                             {Window::kRead, base, view})};
+  }
+  const auto backward = [base, view](const BackwardCall& call) -> absl::StatusOr<Gradients> {
     SW_ASSIGN_OR_RETURN(Tensor gradient, ViewGradient(call.context(), base, view, call.gradient()));
     return Gradients{std::move(gradient)};
   };
+  return {Node::Make(std::move(name), {std::move(input)}, {std::move(output)}, {backward})};
 }
 
-BackwardFunction WriteBackward(const Layout& base, const Layout& view) {
-  return [base, view](const BackwardCall& call) -> absl::StatusOr<Gradients> {
-    const Context& context = call.context();
-    const DType dtype = call.gradient().dtype();
-    if (view.empty()) {
-      SW_ASSIGN_OR_RETURN(Tensor nothing, Empty(context, view.sizes(), dtype));
-      return Gradients{call.gradient(), std::move(nothing)};
-    }
-    SW_ASSIGN_OR_RETURN(const auto laid, LayOverZeros(context, base, view, dtype));
-    const auto& [whole, window] = laid;
-    SW_RETURN_IF_ERROR(Copy(context, whole, call.gradient()));
-    SW_ASSIGN_OR_RETURN(Tensor source, Clone(context, window));
-    SW_RETURN_IF_ERROR(Fill(context, window, 0.0));
-    return Gradients{whole, std::move(source)};
-  };
+absl::Status GradientSum::Add(const Context& context, Tensor term) {
+  if (tensor_) {
+    SW_ASSIGN_OR_RETURN(term, stridewise::Add(context, *tensor_, term));
+  }
+  exclusive_ = tensor_.has_value();
+  tensor_ = std::move(term);
+  return absl::OkStatus();
+}
+
+absl::Status GradientSum::Add(const Context& context, GradientSum terms) {
+  if (!terms.tensor_) return absl::OkStatus();
+  if (tensor_) return Add(context, *std::move(terms.tensor_));
+  *this = std::move(terms);
+  return absl::OkStatus();
+}
+
+absl::Status GradientSum::AddAt(const Context& context, const Window& window,
+                                const Tensor& gradient) {
+  SW_ASSIGN_OR_RETURN(const Tensor part, Open(context, window, gradient.dtype()));
+  if (part.empty()) return absl::OkStatus();
+  Layout view = part.layout();
+  Tensor terms = gradient;
+  SW_RETURN_IF_ERROR(Straighten(context, view, terms));
+  SW_ASSIGN_OR_RETURN(const Tensor straight, Tensor::Make(part.storage(), view, part.dtype()));
+  return ScatterAdd(context, straight, terms);
+}
+
+absl::StatusOr<Tensor> GradientSum::TakeAt(const Context& context, const Window& window) {
+  SW_ASSIGN_OR_RETURN(const Tensor part, Open(context, window, tensor_->dtype()));
+  SW_ASSIGN_OR_RETURN(Tensor taken, Clone(context, part));
+  SW_RETURN_IF_ERROR(Fill(context, part, 0.0));
+  return taken;
+}
+
+absl::StatusOr<Tensor> GradientSum::Open(const Context& context, const Window& window,
+                                         DType dtype) {
+  const Layout& base = window.base;
+  const Layout& view = window.view;
+  if (!tensor_ || !exclusive_ || !stridewise::internal::SameSteps(tensor_->layout(), base)) {
+    SW_ASSIGN_OR_RETURN(Tensor own, EmptyStrided(context, base.sizes(), base.strides(), dtype));
+    SW_RETURN_IF_ERROR(tensor_ ? Copy(context, own, *tensor_) : Fill(context, own, 0.0));
+    tensor_ = std::move(own);
+    exclusive_ = true;
+  }
+  if (view.empty()) return Empty(context, view.sizes(), dtype);
+  return tensor_->AsStrided(view.sizes(), view.strides(),
+                            tensor_->offset() + (view.offset() - base.offset()));
 }
 
 }  // namespace stridewise::autograd::internal

@@ -5,17 +5,51 @@
 #ifndef STRIDEWISE_CORE_AUTOGRAD_VIEW_GRADIENTS_H_
 #define STRIDEWISE_CORE_AUTOGRAD_VIEW_GRADIENTS_H_
 
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "stridewise/core/autograd/node.h"
 #include "stridewise/core/layout/layout.h"
 
 namespace stridewise::autograd::internal {
 
-// Each element of `base` gets the sum of the gradient over the elements of `view` at its offset.
-BackwardFunction ViewBackward(const Layout& base, const Layout& view);
+// Whether every element of `view` is known to be one of `base`.
+bool LiesWithin(const Layout& view, const Layout& base);
 
-// For `base` after its elements under `view` were overwritten. Gives the gradients of the former
-// base, and of the source.
-BackwardFunction WriteBackward(const Layout& base, const Layout& view);
+// The edge of a view. Each element of `base` gets the sum of the gradient over the elements of
+// `view` at its offset.
+Edge ViewEdge(std::string name, Edge input, Slot output, const Layout& base, const Layout& view);
+
+// The gradient of a value, as far as Backward has summed it. It starts as none, which stands for
+// zeros. No tensor that it is given is written to.
+class GradientSum {
+ public:
+  GradientSum() = default;
+  GradientSum(GradientSum&&) = default;
+  GradientSum& operator=(GradientSum&&) = default;
+
+  const std::optional<Tensor>& tensor() const { return tensor_; }
+
+  // `term` has the sizes and the type of the sum.
+  absl::Status Add(const Context& context, Tensor term);
+  absl::Status Add(const Context& context, GradientSum terms);
+
+  // For the sum of a window's base. Of calls in a row, all but the first touch only the view.
+  //
+  // AddAt adds the gradient of the view. TakeAt, which needs a tensor(), returns the part under the
+  // view and leaves zeros there.
+  absl::Status AddAt(const Context& context, const Window& window, const Tensor& gradient);
+  absl::StatusOr<Tensor> TakeAt(const Context& context, const Window& window);
+
+ private:
+  // The window's view of the sum, fit to be written to.
+  absl::StatusOr<Tensor> Open(const Context& context, const Window& window, DType dtype);
+
+  std::optional<Tensor> tensor_;
+  bool exclusive_ = false;  // Whether nothing else holds the tensor's storage.
+};
 
 }  // namespace stridewise::autograd::internal
 

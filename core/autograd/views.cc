@@ -34,8 +34,7 @@ absl::StatusOr<Variable> Derive(
     // share an address.
     SW_ASSIGN_OR_RETURN(const Layout stand_in, Layout::RowMajor(tensor.sizes()), name);
     SW_ASSIGN_OR_RETURN(const Layout picked, transform(stand_in));
-    edge = {internal::Node::Make(std::string(name), {edge}, {internal::SlotOf(view)},
-                                 {internal::ViewBackward(stand_in, picked)})};
+    edge = internal::ViewEdge(std::string(name), edge, internal::SlotOf(view), stand_in, picked);
   }
   return VariableState::MakeView(x, internal::Role::kView, std::move(view), std::move(edge));
 }
