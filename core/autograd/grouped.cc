@@ -1,5 +1,6 @@
 #include "stridewise/core/autograd/grouped.h"
 
+#include <cstdint>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -8,6 +9,7 @@
 #include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/node.h"
 #include "stridewise/core/autograd/variable_state.h"
+#include "stridewise/core/autograd/view_gradients.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/flatten/flatten.h"
 #include "stridewise/core/ops/copy.h"
@@ -25,8 +27,8 @@ internal::BackwardFunction ReshapeBackward(IntSpan sizes) {
   };
 }
 
-template <typename Member>
-absl::StatusOr<std::vector<Value>> AsValues(const absl::StatusOr<std::vector<Member>>& members) {
+template <typename T>
+absl::StatusOr<std::vector<Value>> AsValues(const absl::StatusOr<std::vector<T>>& members) {
   if (!members.ok()) return members.status();
   return std::vector<Value>(members->begin(), members->end());
 }
@@ -76,6 +78,25 @@ absl::StatusOr<std::vector<Variable>> Split(const Variable& group, MxDirection d
     return Gradients{std::move(matrix)};
   };
   return RecordAll({"split", {group}, backward}, std::move(members));
+}
+
+absl::StatusOr<Variable> Member(const Variable& group, int64_t index, MxDirection direction) {
+  SW_RETURN_IF_ERROR(internal::CheckIsGroup("member", group));
+  const GroupedTensor& whole = group.group();
+  SW_ASSIGN_OR_RETURN(Value member, whole.quantized()
+                                        ? absl::StatusOr<Value>(whole.MxMember(index, direction))
+                                        : absl::StatusOr<Value>(whole.Member(index)));
+  internal::Edge edge = internal::EdgeOf(group);
+  if (edge) {
+    const GroupLayout& layout = whole.layout();
+    const internal::Slot slot = internal::SlotOf(member);
+    const int64_t start = layout.offsets()[index < 0 ? index + layout.members() : index];
+    SW_ASSIGN_OR_RETURN(const Layout matrix, Layout::RowMajor(layout.sizes()), "member");
+    SW_ASSIGN_OR_RETURN(const Layout part, Layout::RowMajor(slot.sizes, start), "member");
+    edge = internal::ViewEdge("split", edge, slot, matrix, part);
+  }
+  return internal::VariableState::MakeView(group, internal::Role::kOpaqueView, std::move(member),
+                                           std::move(edge));
 }
 
 }  // namespace stridewise::autograd

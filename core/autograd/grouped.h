@@ -9,6 +9,7 @@
 #ifndef STRIDEWISE_CORE_AUTOGRAD_GROUPED_H_
 #define STRIDEWISE_CORE_AUTOGRAD_GROUPED_H_
 
+#include <cstdint>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -29,6 +30,10 @@ absl::StatusOr<Variable> Values(const Variable& group);
 // A view of each member: a Tensor, or for a quantized group an MxTensor in `direction`.
 absl::StatusOr<std::vector<Variable>> Split(const Variable& group,
                                             MxDirection direction = MxDirection::kRowwise);
+
+// One of those, at a cost that does not grow with the number of members.
+absl::StatusOr<Variable> Member(const Variable& group, int64_t index,
+                                MxDirection direction = MxDirection::kRowwise);
 
 }  // namespace stridewise::autograd
 

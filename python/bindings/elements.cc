@@ -48,6 +48,8 @@ Variable ApplySlice(const Variable& tensor, int64_t dim, nb::handle slice) {
   if (EnterPython([&] { return PySlice_Unpack(slice.ptr(), &start, &stop, &step); }) < 0) {
     nb::raise_python_error();
   }
+  // Were it recorded, each x[:, i] would have a gradient as large as x.
+  if (start == 0 && step == 1 && stop == PY_SSIZE_T_MAX) return tensor;
   if (step > 0) return OrRaise(tensor.Slice(dim, start, stop, step));
   const int64_t length =
       PySlice_AdjustIndices(tensor.tensor().layout().size(dim), &start, &stop, step);

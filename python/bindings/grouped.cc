@@ -54,12 +54,8 @@ std::vector<Variable> Members(Self self, std::optional<Direction> direction) {
   return OrRaise(Split(self, Preferred(self.group(), direction)));
 }
 
-Variable Member(Self self, Int index) {
-  const GroupedTensor& group = self.group();
-  Variable member = group.quantized() ? Variable(OrRaise(group.MxMember(index, Preferred(group))))
-                                      : Variable(OrRaise(group.Member(index)));
-  if (!self.requires_grad()) return member;
-  return Members(self, {})[index < 0 ? index + group.members() : index.value];
+Variable MemberAt(Self self, Int index) {
+  return OrRaise(Member(self, index, Preferred(self.group())));
 }
 
 // Runs `convert(context)`, which gives another form of the same values.
@@ -138,7 +134,7 @@ void BindQueries(nb::class_<GroupObject>& group) {
       .def("buffers", Buffers, "direction"_a = nb::none(),
            "The flat data and scales of a quantized group: by default rowwise, if it has that.")
       .def("__len__", [](Self self) { return self.group().members(); })
-      .def("__getitem__", Member,
+      .def("__getitem__", MemberAt,
            nb::sig("def __getitem__(self, index: typing.SupportsIndex, /) -> Tensor | MxTensor"),
            "One member, as from split.")
       .def("split", Members, "direction"_a = nb::none(),
