@@ -59,6 +59,17 @@ sw_test(
 )
 
 sw_test(
+    name = "scaling_test",
+    linkopts = ["-Wl,--wrap=pthread_mutex_lock"],
+    deps = [
+        ":core",
+        "//core/testing",
+        "//core/testing:counting_allocator",
+        "//core/testing:counting_new",
+    ],
+)
+
+sw_test(
     name = "threads_test",
     tags = ["threads"],
     deps = [

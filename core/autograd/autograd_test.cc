@@ -52,6 +52,21 @@ TEST_F(Autograd, ConstantsRecordNothing) {
   EXPECT_THAT(BackwardSum(y), Fails(kFailedPrecondition, "does not require a gradient"));
 }
 
+TEST_F(Autograd, RowsThatAreReadAndWrittenLeaveASharedGradientAlone) {
+  const Variable x = Leaf({3, 2});
+  const Variable other = Leaf({3, 2});
+  const Variable y = Ok(Clone(context_, x));
+  for (const int64_t i : {1, 2}) {
+    SW_ASSERT_OK(Copy(context_, Ok(y.Select(0, i)), Ok(y.Select(0, i - 1))));
+  }
+  const Variable sum = Ok(Add(context_, Ok(Add(context_, other, y)), Ok(other.Select(0, 1))));
+  const Tensor gradient = Counting({3, 2});
+  SW_ASSERT_OK(Backward(context_, sum, {.gradient = gradient}));
+  EXPECT_THAT(Grad(x), ElementsAre(6, 9, 0, 0, 0, 0));
+  EXPECT_THAT(Grad(other), ElementsAre(0, 1, 8, 12, 4, 5));
+  EXPECT_THAT(Values(gradient), ElementsAre(0, 1, 2, 3, 4, 5));
+}
+
 TEST_F(Autograd, AViewKnowsItsBase) {
   const Variable x = Leaf({4});
   const Variable windows = Ok(Ok(x.Flip({0})).Unfold(0, 2, 1));

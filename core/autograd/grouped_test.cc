@@ -1,5 +1,6 @@
 #include "stridewise/core/autograd/grouped.h"
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -36,6 +37,27 @@ class GroupedAutograd : public ::testing::Test {
 
   const Context& context_ = TestContext();
 };
+
+TEST_F(GroupedAutograd, AMemberHasTheGradientThatSplitGivesIt) {
+  for (const GroupLayout& layout : {Ok(GroupLayout::VaryingFirst({2, 0, 1}, 32, 4)),
+                                    Ok(GroupLayout::VaryingLast(2, {32, 0, 64})),
+                                    Ok(GroupLayout::VaryingBoth({0, 2, 0}, {32, 64, 32}))}) {
+    const GroupedTensor plain = CountingGroup(layout);
+    for (const GroupedTensor& group : {plain, Ok(QuantizeMx(context_, plain))}) {
+      for (int64_t i = 0; i < 3; ++i) {
+        const Tensor gradient = Counting({layout.rows()[i], layout.cols()[i]});
+        const Variable whole = Leaf(group);
+        const Variable expected = Leaf(group);
+        const Variable member = Ok(Member(whole, i - 3));
+        EXPECT_EQ(member.base(), whole);
+        SW_ASSERT_OK(Backward(context_, member, {.gradient = gradient}));
+        SW_ASSERT_OK(Backward(context_, Ok(Split(expected))[i], {.gradient = gradient}));
+        EXPECT_EQ(Grad(whole), Grad(expected));
+      }
+      EXPECT_THAT(Member(Leaf(group), 3), Fails(kOutOfRange, "index 3"));
+    }
+  }
+}
 
 TEST_F(GroupedAutograd, IdentityIsADistinctViewThatDeliversTheGradient) {
   for (const GroupLayout& layout :

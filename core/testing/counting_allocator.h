@@ -22,17 +22,20 @@ class CountingAllocator final : public Allocator {
     const absl::Span<std::byte> bytes = inner.bytes();
     std::fill(bytes.begin(), bytes.end(), std::byte{0xA5});
     live_bytes_ += nbytes;
+    total_bytes_ += nbytes;
     return Buffer(bytes, Access::kReadWrite,
                   [this, held = std::move(inner)] { live_bytes_ -= held.size(); });
   }
 
   int64_t live_bytes() const { return live_bytes_; }
+  int64_t total_bytes() const { return total_bytes_; }  // Freed or not.
 
   // Lets `successes` allocations through and fails the next one, once. A negative count fails none.
   void FailAfter(int64_t successes) { successes_left_ = successes; }
 
  private:
   std::atomic<int64_t> live_bytes_ = 0;
+  std::atomic<int64_t> total_bytes_ = 0;
   std::atomic<int64_t> successes_left_ = -1;
 };
 
