@@ -30,6 +30,7 @@ sw_library(
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
+        "//core/base:wide_float",
         "//core/kernel:attention_args",
         "//core/layout",
         "@abseil-cpp//absl/status:statusor",

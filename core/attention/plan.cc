@@ -10,6 +10,7 @@
 #include "stridewise/core/attention/rules.h"
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/base/wide_float.h"
 #include "stridewise/core/layout/builder.h"
 
 namespace stridewise {
@@ -33,9 +34,7 @@ std::optional<int64_t> Broadcast(std::initializer_list<int64_t> sizes) {
 
 absl::Status CheckTypes(const AttentionOperands& operands) {
   const DType dtype = operands.query.dtype();
-  if (dtype != DType::kFloat32 && dtype != DType::kBFloat16 && dtype != DType::kFloat16) {
-    return InvalidArgument("query must be float32, bfloat16 or float16, not ", dtype);
-  }
+  SW_RETURN_IF_ERROR(internal::CheckWideFloat("query", dtype));
   if (operands.key.dtype() != dtype || operands.value.dtype() != dtype) {
     return InvalidArgument("query, key and value must have one type, not ", dtype, ", ",
                            operands.key.dtype(), " and ", operands.value.dtype());

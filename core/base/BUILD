@@ -30,6 +30,17 @@ sw_library(
     ],
 )
 
+sw_library(
+    name = "wide_float",
+    hdrs = ["wide_float.h"],
+    deps = [
+        ":dtype",
+        ":status",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
 sw_test(
     name = "base_test",
     deps = [

@@ -59,6 +59,7 @@ sw_library(
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
+        "//core/base:wide_float",
         "//core/embedding",
         "//core/layout",
         "//core/matmul",

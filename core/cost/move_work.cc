@@ -8,6 +8,7 @@
 
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/base/wide_float.h"
 #include "stridewise/core/cost/work.h"
 #include "stridewise/core/embedding/embedding_layout.h"
 #include "stridewise/core/embedding/embedding_tables.h"
@@ -65,10 +66,7 @@ absl::StatusOr<Work> WorkOf(const CopyOp& op, const Site& site) {
 }
 
 absl::StatusOr<Signature> SignatureOf(const QuantizeOp& op) {
-  const DType dtype = op.values.dtype;
-  if (dtype != DType::kFloat32 && dtype != DType::kBFloat16 && dtype != DType::kFloat16) {
-    return InvalidArgument("values must be float32, bfloat16 or float16, not ", dtype);
-  }
+  SW_RETURN_IF_ERROR(stridewise::internal::CheckWideFloat("values", op.values.dtype));
   IntVector sizes(op.values.layout.sizes().begin(), op.values.layout.sizes().end());
   SW_RETURN_IF_ERROR(MxScaleSizes(sizes, op.direction, op.scale_layout).status());
   const int64_t per_byte = MxElementsPerByte(op.element);

@@ -27,6 +27,7 @@ sw_library(
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
+        "//core/base:wide_float",
         "//core/kernel:embedding_args",
         "//core/layout",
         "//core/numeric:embedding_row",

@@ -14,6 +14,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/base/wide_float.h"
 #include "stridewise/core/embedding/rows.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
@@ -29,13 +30,6 @@ absl::Status CheckIntegerList(absl::string_view name, const Tensor& list) {
   }
   return InvalidArgument(name, " are int32 or int64 of rank 1, not ", list.dtype(), " of sizes ",
                          FormatInts(list.sizes()));
-}
-
-absl::Status CheckResultType(DType dtype) {
-  if (dtype == DType::kFloat32 || dtype == DType::kBFloat16 || dtype == DType::kFloat16) {
-    return absl::OkStatus();
-  }
-  return InvalidArgument("the result is float32, bfloat16 or float16, not ", dtype);
 }
 
 // Returns the number of repairs.
@@ -82,7 +76,7 @@ class Lookup {
   static absl::StatusOr<Lookup> Prepare(const Context& context, const EmbeddingTables& tables,
                                         const Tensor& indices, const Tensor& offsets,
                                         const LookupOptions& options, DType dtype) {
-    SW_RETURN_IF_ERROR(CheckResultType(dtype));
+    SW_RETURN_IF_ERROR(internal::CheckWideFloat("the result", dtype));
     Lookup lookup(context, tables, indices, options);
     SW_RETURN_IF_ERROR(lookup.ReadIndices());
     SW_RETURN_IF_ERROR(lookup.ReadOffsets(offsets));
@@ -307,7 +301,7 @@ absl::Status LookupEmbeddingsInto(const Context& context, const Tensor& out,
 absl::StatusOr<Tensor> DequantizeEmbeddings(const Context& context, const EmbeddingTables& tables,
                                             int64_t table, DType dtype) {
   SW_ASSIGN_OR_RETURN(table, tables.layout().WrapTable(table), "dequantize");
-  SW_RETURN_IF_ERROR(CheckResultType(dtype), "dequantize");
+  SW_RETURN_IF_ERROR(internal::CheckWideFloat("the result", dtype), "dequantize");
   SW_ASSIGN_OR_RETURN(const ReadPin in, tables.buffer().PinRead(context.stream()), "dequantize");
   const EmbeddingRows<const std::byte> rows = internal::RowsOf(tables.layout(), table, in.data());
   SW_ASSIGN_OR_RETURN(Tensor values, Empty(context, {rows.count, rows.dim}, dtype), "dequantize");

@@ -29,6 +29,7 @@ sw_library(
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
+        "//core/base:wide_float",
         "//core/grouped",
         "//core/kernel:matmul_args",
         "//core/layout",

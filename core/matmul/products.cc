@@ -7,20 +7,14 @@
 #include <vector>
 
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/base/wide_float.h"
 #include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise::internal {
-namespace {
-
-bool IsWide(DType dtype) {
-  return dtype == DType::kFloat32 || dtype == DType::kBFloat16 || dtype == DType::kFloat16;
-}
-
-}  // namespace
 
 absl::Status CheckOperandType(DType dtype) {
-  if (IsWide(dtype) || dtype == DType::kFloat8E4M3 || dtype == DType::kFloat8E5M2) {
+  if (IsWideFloat(dtype) || dtype == DType::kFloat8E4M3 || dtype == DType::kFloat8E5M2) {
     return absl::OkStatus();
   }
   return InvalidArgument("must be float32, bfloat16, float16, an 8-bit float or MX, not ", dtype);
@@ -37,16 +31,16 @@ absl::Status CheckOperand(const MatmulOperand& operand) {
 
 absl::StatusOr<DType> ResultType(DType a, DType b, std::optional<DType> wanted) {
   if (wanted.has_value()) {
-    if (IsWide(*wanted)) return *wanted;
-    return InvalidArgument("the result must be float32, bfloat16 or float16, not ", *wanted);
+    SW_RETURN_IF_ERROR(CheckWideFloat("the result", *wanted));
+    return *wanted;
   }
-  if (IsWide(a) && IsWide(b)) return a == b ? a : DType::kFloat32;
-  if (IsWide(a)) return a;
-  return IsWide(b) ? b : DType::kBFloat16;
+  if (IsWideFloat(a) && IsWideFloat(b)) return a == b ? a : DType::kFloat32;
+  if (IsWideFloat(a)) return a;
+  return IsWideFloat(b) ? b : DType::kBFloat16;
 }
 
 absl::Status CheckOutput(const Tensor& out, IntSpan sizes) {
-  SW_RETURN_IF_ERROR(ResultType(out.dtype(), out.dtype(), out.dtype()).status());
+  SW_RETURN_IF_ERROR(CheckWideFloat("the result", out.dtype()));
   if (out.sizes() != sizes) {
     return InvalidArgument("out must have sizes ", FormatInts(sizes), ", not ",
                            FormatInts(out.sizes()));

@@ -58,6 +58,7 @@ sw_library(
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
+        "//core/base:wide_float",
         "//core/cpu:cpu_backend",
         "//core/kernel:args",
         "//core/kernel:backend",

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/base/wide_float.h"
 #include "stridewise/core/kernel/args.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/tensor/addresses.h"
@@ -124,12 +125,7 @@ absl::Status ZeroPadding(const Context& context, absl::Span<const MxOperands> ba
 
 }  // namespace
 
-absl::Status CheckMxValueType(DType dtype) {
-  if (dtype == DType::kFloat32 || dtype == DType::kBFloat16 || dtype == DType::kFloat16) {
-    return absl::OkStatus();
-  }
-  return InvalidArgument("values must be float32, bfloat16 or float16, not ", dtype);
-}
+absl::Status CheckMxValueType(DType dtype) { return CheckWideFloat("values", dtype); }
 
 absl::StatusOr<Tensor> PrepareToWrite(const Context& context, absl::Span<const Tensor> outputs,
                                       const Tensor& input) {
