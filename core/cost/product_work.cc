@@ -34,9 +34,8 @@ int64_t Cols(const Layout& matrix) { return matrix.size(matrix.rank() - 1); }
 // The values in an element of MX data.
 int64_t Packing(DType dtype) { return dtype == DType::kUInt8 ? 2 : 1; }
 
-absl::Status Mismatch(const TensorSpec& a, const TensorSpec& b, absl::string_view cause) {
-  return InvalidArgument("cannot multiply ", FormatInts(a.layout.sizes()), " by ",
-                         FormatInts(b.layout.sizes()), ": ", cause);
+absl::Status Mismatch(const TensorSpec& a, const TensorSpec& b, const char* cause) {
+  return stridewise::internal::CannotMultiply(a.layout.sizes(), b.layout.sizes(), cause);
 }
 
 // `a` and `b` have rank 2 or more.

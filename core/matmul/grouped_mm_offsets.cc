@@ -119,8 +119,7 @@ absl::StatusOr<Tensor> Multiply(const Context& context, const MatmulOperand& a,
   const IntVector left = a.sizes();
   const IntVector right = b.sizes();
   const auto mismatch = [&](const char* cause) {
-    return InvalidArgument("cannot multiply ", FormatInts(left), " by ", FormatInts(right), ": ",
-                           cause);
+    return internal::CannotMultiply(left, right, cause);
   };
   if (left.size() < 2 || left.size() > 3 || right.size() < 2 || right.size() > 3) {
     return mismatch("each must have rank 2 or 3");

@@ -23,8 +23,7 @@ absl::StatusOr<IntVector> ResultSizes(const MatmulOperand& a, const MatmulOperan
   const IntVector left = a.sizes();
   const IntVector right = b.sizes();
   const auto mismatch = [&](const char* cause) {
-    return InvalidArgument("cannot multiply ", FormatInts(left), " by ", FormatInts(right), ": ",
-                           cause);
+    return internal::CannotMultiply(left, right, cause);
   };
   // Counts from the last dimension, which is 1. Missing ones have size 1.
   const auto from_end = [](const IntVector& sizes, int64_t i) {

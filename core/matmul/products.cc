@@ -29,6 +29,10 @@ absl::Status CheckOperand(const MatmulOperand& operand) {
                          FormatInts(operand.sizes()));
 }
 
+absl::Status CannotMultiply(IntSpan a, IntSpan b, const char* cause) {
+  return InvalidArgument("cannot multiply ", FormatInts(a), " by ", FormatInts(b), ": ", cause);
+}
+
 absl::StatusOr<DType> ResultType(DType a, DType b, std::optional<DType> wanted) {
   if (wanted.has_value()) {
     SW_RETURN_IF_ERROR(CheckWideFloat("the result", *wanted));

@@ -22,6 +22,9 @@ namespace stridewise::internal {
 absl::Status CheckOperand(const MatmulOperand& operand);
 absl::Status CheckOperandType(DType dtype);
 
+// The InvalidArgument for operands of these sizes.
+absl::Status CannotMultiply(IntSpan a, IntSpan b, const char* cause);
+
 // `wanted` if a result may have that type, or by default the rule in matmul.h.
 absl::StatusOr<DType> ResultType(DType a, DType b, std::optional<DType> wanted);
 

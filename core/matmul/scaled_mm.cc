@@ -72,8 +72,7 @@ absl::StatusOr<Tensor> Multiply(const Context& context, const Tensor& a, const T
   SW_ASSIGN_OR_RETURN(const MatmulOperand left, OperandOf(a, scale_a, 1), "a");
   SW_ASSIGN_OR_RETURN(const MatmulOperand right, OperandOf(b, scale_b, 0), "b");
   if (left.sizes()[1] != right.sizes()[0]) {
-    return InvalidArgument("cannot multiply ", FormatInts(left.sizes()), " by ",
-                           FormatInts(right.sizes()), ": the summed sizes differ");
+    return internal::CannotMultiply(left.sizes(), right.sizes(), "the summed sizes differ");
   }
   const int64_t rows = a.sizes()[0];
   const int64_t cols = b.sizes()[1];
