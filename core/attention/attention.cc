@@ -8,9 +8,9 @@
 #include "stridewise/core/attention/rules.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/layout/transforms.h"
-#include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/ops/unbroadcast.h"
 
 namespace stridewise {
 namespace {
@@ -55,23 +55,6 @@ absl::StatusOr<Tensor> NewGradient(const Context& context, const Tensor& operand
                          expanded.numel() == operand.numel() ? operand.dtype() : DType::kFloat32);
 }
 
-// Gives what the kernel wrote the sizes and the type of `operand`.
-absl::StatusOr<Tensor> Reduce(const Context& context, Tensor gradient, const Tensor& operand) {
-  const int64_t added = gradient.rank() - operand.rank();
-  IntVector broadcast;
-  for (int64_t d = 0; d < gradient.rank(); ++d) {
-    const int64_t own = d < added ? 1 : operand.sizes()[d - added];
-    if (own != gradient.sizes()[d]) broadcast.push_back(d);
-  }
-  if (!broadcast.empty()) {
-    SW_ASSIGN_OR_RETURN(gradient, Sum(context, gradient, broadcast, /*keep_dims=*/true));
-  }
-  while (gradient.rank() > operand.rank()) {
-    SW_ASSIGN_OR_RETURN(gradient, gradient.Select(0, 0));
-  }
-  return gradient.dtype() == operand.dtype() ? gradient : Cast(context, gradient, operand.dtype());
-}
-
 absl::StatusOr<AttentionGradients> Backward(const Context& context, AttentionCall& call,
                                             const Tensor* const (&wanted)[4],
                                             const Tensor& statistics) {
@@ -111,7 +94,9 @@ absl::StatusOr<AttentionGradients> Backward(const Context& context, AttentionCal
   }
   for (int i = 0; i < 4; ++i) {
     if (wanted[i] == nullptr) continue;
-    SW_ASSIGN_OR_RETURN(gradients[i], Reduce(context, *gradients[i], *wanted[i]));
+    SW_ASSIGN_OR_RETURN(
+        gradients[i],
+        internal::Unbroadcast(context, *gradients[i], wanted[i]->sizes(), wanted[i]->dtype()));
   }
   return AttentionGradients{gradients[0], gradients[1], gradients[2], gradients[3]};
 }

@@ -21,6 +21,7 @@
 #include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/ops/unbroadcast.h"
 
 namespace stridewise::autograd {
 namespace {
@@ -33,22 +34,15 @@ using internal::Slot;
 using internal::Window;
 
 // Undoes a broadcast, then casts.
-absl::StatusOr<Tensor> Conform(const Context& context, Tensor gradient, const Slot& slot) {
+absl::StatusOr<Tensor> Conform(const Context& context, const Tensor& gradient, const Slot& slot) {
   if (gradient.sizes() != slot.sizes) {
     SW_ASSIGN_OR_RETURN(const Layout input, Layout::RowMajor(slot.sizes));
     if (!Expand(input, gradient.sizes()).ok()) {
       return InvalidArgument("a gradient of sizes ", FormatInts(gradient.sizes()),
                              " does not fit sizes ", FormatInts(slot.sizes));
     }
-    const int64_t added = gradient.rank() - input.rank();
-    IntVector broadcast;
-    for (int64_t d = 0; d < gradient.rank(); ++d) {
-      if (d < added || input.size(d - added) != gradient.sizes()[d]) broadcast.push_back(d);
-    }
-    SW_ASSIGN_OR_RETURN(gradient, Sum(context, gradient, broadcast));
-    SW_ASSIGN_OR_RETURN(gradient, gradient.View(slot.sizes));
   }
-  return gradient.dtype() == slot.dtype ? gradient : Cast(context, gradient, slot.dtype);
+  return stridewise::internal::Unbroadcast(context, gradient, slot.sizes, slot.dtype);
 }
 
 absl::StatusOr<Tensor> Seed(const Context& context, const Variable& root, const Slot& slot,

@@ -41,6 +41,7 @@ sw_library(
         "mx_tensor.cc",
         "pad.cc",
         "transfer.cc",
+        "unbroadcast.cc",
     ],
     hdrs = [
         "arithmetic.h",
@@ -52,6 +53,7 @@ sw_library(
         "mx_batch.h",
         "pad.h",
         "transfer.h",
+        "unbroadcast.h",
     ],
     deps = [
         ":plan",
