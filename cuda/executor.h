@@ -2,8 +2,8 @@
 //
 //   const Context context = cuda::ExecutorContext({.schedule = 7});
 //   SW_ASSIGN_OR_RETURN(Tensor x, ToDevice(context, weights));
-//   SW_ASSIGN_OR_RETURN(MxTensor packed, QuantizeMx(context, x));  // The GPU's kernel, from its
-//   source. SW_RETURN_IF_ERROR(context.Synchronize());                     // Or the first fault.
+//   SW_ASSIGN_OR_RETURN(MxTensor packed, QuantizeMx(context, x));  // From the GPU's source.
+//   SW_RETURN_IF_ERROR(context.Synchronize());                     // Or the first fault.
 //
 // It behaves as a GPU does where that finds bugs: the host may not touch its memory, and work runs
 // late, when something waits for it. A fault is Internal, names the kernel, block and thread, and

@@ -4,8 +4,7 @@
 //
 //   SW_ASSIGN_OR_RETURN(const WritePin pin, x.PinWrite(context.stream()));
 //   return cuda::Launch(context, "scale", {.grid = {CeilDiv(x.numel(), 256)}, .block = {256}},
-//   Scale,
-//                       reinterpret_cast<float*>(pin.data()), x.numel(), 2.0F);
+//                       Scale, reinterpret_cast<float*>(pin.data()), x.numel(), 2.0F);
 //
 // The kernel must be the build that suits the context: see cuda_library in defs.bzl. Include
 // gpu.h or executor.h, which bring this with them.

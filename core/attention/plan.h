@@ -31,8 +31,7 @@ enum class AttentionRules : uint8_t {
   // that does not always ends up complying, and broadcasts survive.
   kKernel,
   // PyTorch 2.14's compiler, for its memory-efficient CUDA operator: strides that are multiples of
-  // 8
-  // elements, whatever the address. Its plans may leave an operand unaligned.
+  // 8 elements, whatever the address. Its plans may leave an operand unaligned.
   kInductor,
   // The same compiler on a CPU, where it asks only for a dimension order.
   kInductorCpu,

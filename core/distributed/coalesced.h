@@ -1,16 +1,15 @@
 // Broadcast and all-reduce of many tensors in few messages, over MPI.
 //
 //   SW_RETURN_IF_ERROR(distributed::Broadcast(context, MPI_COMM_WORLD, parameters, /*root=*/0));
-//   SW_RETURN_IF_ERROR(distributed::AllReduce(context, MPI_COMM_WORLD, gradients,
-//   Reduction::kMean));
+//   SW_RETURN_IF_ERROR(
+//       distributed::AllReduce(context, MPI_COMM_WORLD, gradients, Reduction::kMean));
 //
 // These terms hold for this whole package:
 //  - Every rank of the communicator makes the same call, which returns when that rank is done. The
 //    caller starts and ends MPI. Only collectives are used, so its own messages are not disturbed.
 //  - If one rank's arguments are bad, it cannot allocate a tensor, or two ranks disagree on the
-//  operation,
-//    a size or a type, every rank gets the same error, which names that rank. None has written
-//    anything, and the communicator can be used again.
+//    operation, a size or a type, every rank gets the same error, which names that rank. None has
+//    written anything, and the communicator can be used again.
 //  - A failure of MPI itself goes to the communicator's error handler; if that returns, it is
 //    Internal.
 //  - Tensors are in host memory, and may be of any length.

@@ -3,9 +3,8 @@
 //   const Tensor& flat = buckets.flats()[0];
 //   SW_ASSIGN_OR_RETURN(Tensor shard, buckets.Shard(0, rank));
 //   SW_ASSIGN_OR_RETURN(shard, Clone(context, shard));
-//   SW_RETURN_IF_ERROR(flat.storage().Release());  // buckets.views() can no longer be read,
-//   SW_RETURN_IF_ERROR(distributed::GatherShards(context, comm, flat, shard));  // and now they
-//   can.
+//   SW_RETURN_IF_ERROR(flat.storage().Release());  // buckets.views() can no longer be read.
+//   SW_RETURN_IF_ERROR(distributed::GatherShards(context, comm, flat, shard));  // Now they can.
 //
 // The terms of coalesced.h hold.
 
