@@ -1,7 +1,7 @@
 """The layout checker, for any project. See docs/checking-kernels.md."""
 
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
-load("//tools/build:fuzzing.bzl", "NEEDS_CLANG", "fuzzer_binary", "fuzzer_test")
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load(":engines.bzl", "engine_targets")
 
 def sw_layout_check(name, srcs, deps = [], runs = 500, corpus = None, tags = [], **kwargs):
     """Checks the kernels that `srcs` describe with SW_LAYOUT_KERNEL.
@@ -32,39 +32,13 @@ def sw_layout_check(name, srcs, deps = [], runs = 500, corpus = None, tags = [],
         alwayslink = True,
         **kwargs
     )
-    common = {key: kwargs[key] for key in ["testonly", "visibility"] if key in kwargs}
-    cc_test(
-        name = name + "_test",
-        size = "medium",
-        args = ["--runs=%d" % runs],
-        tags = tags,
-        deps = [name, Label("//proptest/layouts:test_main")],
-        **common
-    )
-    cc_binary(
-        name = name + "_engine",
-        linkopts = ["-fsanitize=fuzzer"],
-        tags = tags + ([] if "manual" in tags else ["manual"]),  # Only fuzzer_binary can link it.
-        deps = [name, Label("//proptest/layouts:fuzzer_main")],
-        **common
-    )
-    fuzzer_binary(
-        name = name + "_fuzzer",
-        binary = name + "_engine",
+    engine_targets(
+        name = name,
+        test_main = Label("//proptest/layouts:test_main"),
+        fuzzer_main = Label("//proptest/layouts:fuzzer_main"),
+        runs = runs,
         corpus = corpus or Label("//proptest/layouts:empty_corpus.txt"),
+        replay = bool(corpus),
         tags = tags,
-        target_compatible_with = NEEDS_CLANG,
-        **common
+        **{key: kwargs[key] for key in ["testonly", "visibility"] if key in kwargs}
     )
-    if corpus:
-        fuzzer_test(
-            name = name + "_corpus_test",
-            size = "medium",
-            args = ["--corpus=$(rootpath %s)" % corpus],
-            binary = name + "_engine",
-            corpus = corpus,
-            data = [corpus],
-            tags = tags,
-            target_compatible_with = NEEDS_CLANG,
-            **common
-        )
