@@ -45,6 +45,10 @@ struct Like {
 using Int = Like<int64_t>;
 using DTypeLike = Like<DType>;
 
+inline DType OrFloat32(std::optional<DTypeLike> dtype) {
+  return dtype ? dtype->value : DType::kFloat32;
+}
+
 // A stridewise.Tensor, any other DLPack producer, or a capsule.
 Tensor ParseTensor(nb::handle object);
 TensorVariable ParseTensorVariable(nb::handle object);
@@ -82,6 +86,11 @@ std::string_view Utf8Of(nb::handle text);
 nb::typed<nb::tuple, nb::int_, nb::ellipsis> ToTuple(IntSpan values);
 nb::tuple ToTuple(const std::vector<Variable>& variables);
 nb::tuple ToTuple(const std::vector<Tensor>& tensors);
+
+template <typename T>
+nb::object OrNone(const std::optional<T>& value) {
+  return value ? nb::cast(*value) : nb::none();
+}
 
 // nanobind's own casters can only decline an argument. This one accepts all, and parses inside the
 // call, where it can raise an error that says what is wrong.

@@ -17,7 +17,7 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/python/bindings/arguments.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/mx_options.h"
+#include "stridewise/python/bindings/options.h"
 #include "stridewise/python/bindings/threads.h"
 
 namespace stridewise::python {

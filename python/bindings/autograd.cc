@@ -106,11 +106,6 @@ nb::tuple RecordFunction(std::string name, const nb::tuple& inputs, const nb::tu
   return ToTuple(RecordAll(std::move(function), std::move(results)));
 }
 
-template <typename T>
-nb::object OrNone(const std::optional<T>& value) {
-  return value ? nb::cast(*value) : nb::none();
-}
-
 // Each method takes any of the three classes as its receiver, so they share one instantiation.
 void BindVariable(nb::handle type) {
   const auto set_requires_grad = [](Self self, bool on) { OrRaise(self.SetRequiresGrad(on)); };

@@ -21,6 +21,7 @@
 #include "stridewise/python/bindings/arguments.h"
 #include "stridewise/python/bindings/module.h"
 #include "stridewise/python/bindings/mx_options.h"
+#include "stridewise/python/bindings/options.h"
 #include "stridewise/python/bindings/paths.h"
 #include "stridewise/python/bindings/threads.h"
 

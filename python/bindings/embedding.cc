@@ -15,7 +15,7 @@
 #include "stridewise/python/bindings/arguments.h"
 #include "stridewise/python/bindings/containers.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/mx_options.h"
+#include "stridewise/python/bindings/options.h"
 #include "stridewise/python/bindings/threads.h"
 
 namespace stridewise::python {
@@ -184,12 +184,9 @@ void BindQueries(nb::class_<EmbeddingTables>& tables) {
 }
 
 nb::list Split(Self self, Int mode) {
-  const auto or_none = [](const std::optional<Tensor>& view) {
-    return view ? nb::cast(*view) : nb::none();
-  };
   nb::list triples;
   for (const auto& [weights, scale, bias] : OrRaise(self.Split(ParseSplit(mode)))) {
-    triples.append(nb::make_tuple(weights, or_none(scale), or_none(bias)));
+    triples.append(nb::make_tuple(weights, OrNone(scale), OrNone(bias)));
   }
   return triples;
 }
@@ -252,8 +249,7 @@ TensorVariable Lookup(Self self, const Tensor& indices, const Tensor& offsets,
   const bool staged = out && on_bad == OnBadBounds::kWarning;
   const Tensor result = RunKernel([&](const Context& context) -> absl::StatusOr<Tensor> {
     if (!out) {
-      return LookupEmbeddings(context, self, indices, offsets, options,
-                              dtype ? dtype->value : DType::kFloat32);
+      return LookupEmbeddings(context, self, indices, offsets, options, OrFloat32(dtype));
     }
     Tensor into = out->tensor();
     if (staged) {
@@ -303,8 +299,7 @@ void BindKernels(nb::class_<EmbeddingTables>& tables) {
           "dequantize",
           [](Self self, Int table, std::optional<DTypeLike> dtype) {
             return RunKernel([&](const Context& context) {
-              return DequantizeEmbeddings(context, self, table,
-                                          dtype ? dtype->value : DType::kFloat32);
+              return DequantizeEmbeddings(context, self, table, OrFloat32(dtype));
             });
           },
           "table"_a, "dtype"_a = nb::none(), "The values of every stored row of one table.")

@@ -21,8 +21,6 @@ using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
 using OptionalDType = std::optional<DTypeLike>;
 
-DType OrFloat32(OptionalDType dtype) { return dtype ? dtype->value : DType::kFloat32; }
-
 // name(2, 3), name((2, 3)) and name(size=(2, 3)).
 void DefineFactory(nb::module_& module, const char* name,
                    absl::StatusOr<Tensor> (*factory)(const Context&, IntSpan, DType),

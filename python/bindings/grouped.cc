@@ -84,7 +84,7 @@ void BindFactories(nb::class_<GroupObject>& group) {
           "empty",
           [](const GroupLayout& layout, std::optional<DTypeLike> dtype) -> GroupVariable {
             return Variable(RunKernel([&](const Context& context) {
-              return GroupedTensor::Empty(context, layout, dtype ? dtype->value : DType::kFloat32);
+              return GroupedTensor::Empty(context, layout, OrFloat32(dtype));
             }));
           },
           "layout"_a, "dtype"_a = nb::none(), "Uninitialised elements, float32 by default.")
@@ -241,7 +241,7 @@ void BindQuantizing(nb::class_<GroupObject>& group) {
           "dequantize",
           [](Self self, std::optional<DTypeLike> dtype, std::optional<Direction> direction) {
             return Converted("dequantize_mx", self, [&](const Context& context) {
-              return DequantizeMx(context, self.group(), dtype ? dtype->value : DType::kFloat32,
+              return DequantizeMx(context, self.group(), OrFloat32(dtype),
                                   Preferred(self.group(), direction));
             });
           },

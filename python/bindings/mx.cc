@@ -78,7 +78,7 @@ nb::typed<nb::tuple, MxVariable, MxVariable> QuantizeBothWays(const TensorVariab
 TensorVariable Dequantize(Self self, std::optional<DTypeLike> dtype,
                           const std::optional<TensorVariable>& out) {
   if (!out) {
-    const DType result = dtype ? dtype->value : DType::kFloat32;
+    const DType result = OrFloat32(dtype);
     return RunKernel([&](const Context& context) { return DequantizeMx(context, self, result); });
   }
   CheckOut("dequantize_mx", *out, dtype, {self});
