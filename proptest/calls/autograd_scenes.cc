@@ -174,14 +174,18 @@ void Groups(Trial& t) {
   std::optional<Variable> group = make();
   if (!group) return;
   const IntVector sizes = Ints(t, group->group().layout().sizes());
+  const int64_t members = group->group().members();
   if (t.Spoils()) group = Var(t, group->value());
-  switch (t.source().Int(0, 2)) {
+  switch (t.source().Int(0, 3)) {
     case 0:
       return Differentiate(t, SW_TRY(t, Values(*group)));
     case 1:
       return Differentiate(t, SW_TRY(t, group->View(sizes)));
-    default:
+    case 2:
       return Differentiate(t, AnyOf(t, SW_TRY(t, Split(*group))));
+    default:
+      if (members == 0 && !t.spoiled()) return;
+      return Differentiate(t, SW_TRY(t, Member(*group, Int(t, -1))));
   }
 }
 
