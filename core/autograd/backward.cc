@@ -11,40 +11,38 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
 #include "stridewise/core/autograd/node.h"
 #include "stridewise/core/autograd/variable_state.h"
+#include "stridewise/core/autograd/view_gradients.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/grouped/grouped_mx.h"
 #include "stridewise/core/layout/transforms.h"
 #include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/ops/unbroadcast.h"
 
 namespace stridewise::autograd {
 namespace {
 
 using internal::Accumulator;
 using internal::Edge;
+using internal::GradientSum;
 using internal::Node;
 using internal::Slot;
+using internal::Window;
 
 // Undoes a broadcast, then casts.
-absl::StatusOr<Tensor> Conform(const Context& context, Tensor gradient, const Slot& slot) {
+absl::StatusOr<Tensor> Conform(const Context& context, const Tensor& gradient, const Slot& slot) {
   if (gradient.sizes() != slot.sizes) {
     SW_ASSIGN_OR_RETURN(const Layout input, Layout::RowMajor(slot.sizes));
     if (!Expand(input, gradient.sizes()).ok()) {
       return InvalidArgument("a gradient of sizes ", FormatInts(gradient.sizes()),
                              " does not fit sizes ", FormatInts(slot.sizes));
     }
-    const int64_t added = gradient.rank() - input.rank();
-    IntVector broadcast;
-    for (int64_t d = 0; d < gradient.rank(); ++d) {
-      if (d < added || input.size(d - added) != gradient.sizes()[d]) broadcast.push_back(d);
-    }
-    SW_ASSIGN_OR_RETURN(gradient, Sum(context, gradient, broadcast));
-    SW_ASSIGN_OR_RETURN(gradient, gradient.View(slot.sizes));
   }
-  return gradient.dtype() == slot.dtype ? gradient : Cast(context, gradient, slot.dtype);
+  return stridewise::internal::Unbroadcast(context, gradient, slot.sizes, slot.dtype);
 }
 
 absl::StatusOr<Tensor> Seed(const Context& context, const Variable& root, const Slot& slot,
@@ -84,15 +82,8 @@ class Pass {
   }
 
   absl::Status Deliver(const Edge& edge, const Tensor& gradient) {
-    SW_ASSIGN_OR_RETURN(Tensor total, Conform(context_, gradient, edge.slot()));
-    Gradients& gradients = pending_[edge.node.get()].gradients;
-    gradients.resize(edge.node->outputs().size());
-    // Not in place: the earlier one may be the caller's, or be on its way to another node too.
-    if (const std::optional<Tensor>& earlier = gradients[edge.output]) {
-      SW_ASSIGN_OR_RETURN(total, Add(context_, *earlier, total));
-    }
-    gradients[edge.output] = std::move(total);
-    return absl::OkStatus();
+    SW_ASSIGN_OR_RETURN(Tensor term, Conform(context_, gradient, edge.slot()));
+    return SumAt(edge).Add(context_, std::move(term));
   }
 
   // Visits each node once all that consume its outputs have been visited.
@@ -100,7 +91,7 @@ class Pass {
     while (!ready_.empty()) {
       Node& node = *ready_.back();
       ready_.pop_back();
-      SW_RETURN_IF_ERROR(Visit(node, std::move(pending_[&node].gradients)), node.name());
+      SW_RETURN_IF_ERROR(Visit(node, std::move(pending_[&node].sums)), node.name());
       for (const Edge& edge : node.inputs()) {
         if (edge && --pending_[edge.node.get()].consumers == 0) ready_.push_back(edge.node.get());
       }
@@ -135,15 +126,35 @@ class Pass {
  private:
   struct Pending {
     int64_t consumers = 0;
-    Gradients gradients;  // Of each output, or empty while nothing has arrived.
+    std::vector<GradientSum> sums;  // Of each output, or empty while nothing has arrived.
   };
 
-  absl::Status Visit(Node& node, Gradients arrived) {
+  GradientSum& SumAt(const Edge& edge) {
+    std::vector<GradientSum>& sums = pending_[edge.node.get()].sums;
+    sums.resize(edge.node->outputs().size());
+    return sums[edge.output];
+  }
+
+  absl::Status VisitWindow(const Window& window, absl::Span<const Edge> inputs,
+                           GradientSum arrived) {
+    const Edge& base = inputs[0];
+    if (window.use == Window::kRead) {
+      return base ? SumAt(base).AddAt(context_, window, *arrived.tensor()) : absl::OkStatus();
+    }
+    SW_ASSIGN_OR_RETURN(const Tensor taken, arrived.TakeAt(context_, window));
+    if (base) SW_RETURN_IF_ERROR(SumAt(base).Add(context_, std::move(arrived)));
+    const Edge& source = inputs[1];
+    return source ? Deliver(source, taken) : absl::OkStatus();
+  }
+
+  absl::Status Visit(Node& node, std::vector<GradientSum> arrived) {
     if (arrived.empty()) return absl::OkStatus();
+    if (const Window* window = node.window())
+      return VisitWindow(*window, node.inputs(), std::move(arrived[0]));
     std::vector<Tensor> gradients;
     gradients.reserve(arrived.size());
     for (size_t i = 0; i < arrived.size(); ++i) {
-      SW_ASSIGN_OR_RETURN(Tensor gradient, OrZeros(arrived[i], node.outputs()[i]));
+      SW_ASSIGN_OR_RETURN(Tensor gradient, OrZeros(arrived[i].tensor(), node.outputs()[i]));
       gradients.push_back(std::move(gradient));
     }
     if (Accumulator* leaf = node.accumulator()) {

@@ -41,6 +41,7 @@ sw_library(
         "mx_tensor.cc",
         "pad.cc",
         "transfer.cc",
+        "unbroadcast.cc",
     ],
     hdrs = [
         "arithmetic.h",
@@ -52,12 +53,14 @@ sw_library(
         "mx_batch.h",
         "pad.h",
         "transfer.h",
+        "unbroadcast.h",
     ],
     deps = [
         ":plan",
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
+        "//core/base:wide_float",
         "//core/cpu:cpu_backend",
         "//core/kernel:args",
         "//core/kernel:backend",

@@ -54,12 +54,8 @@ std::vector<Variable> Members(Self self, std::optional<Direction> direction) {
   return OrRaise(Split(self, Preferred(self.group(), direction)));
 }
 
-Variable Member(Self self, Int index) {
-  const GroupedTensor& group = self.group();
-  Variable member = group.quantized() ? Variable(OrRaise(group.MxMember(index, Preferred(group))))
-                                      : Variable(OrRaise(group.Member(index)));
-  if (!self.requires_grad()) return member;
-  return Members(self, {})[index < 0 ? index + group.members() : index.value];
+Variable MemberAt(Self self, Int index) {
+  return OrRaise(Member(self, index, Preferred(self.group())));
 }
 
 // Runs `convert(context)`, which gives another form of the same values.
@@ -88,7 +84,7 @@ void BindFactories(nb::class_<GroupObject>& group) {
           "empty",
           [](const GroupLayout& layout, std::optional<DTypeLike> dtype) -> GroupVariable {
             return Variable(RunKernel([&](const Context& context) {
-              return GroupedTensor::Empty(context, layout, dtype ? dtype->value : DType::kFloat32);
+              return GroupedTensor::Empty(context, layout, OrFloat32(dtype));
             }));
           },
           "layout"_a, "dtype"_a = nb::none(), "Uninitialised elements, float32 by default.")
@@ -138,7 +134,7 @@ void BindQueries(nb::class_<GroupObject>& group) {
       .def("buffers", Buffers, "direction"_a = nb::none(),
            "The flat data and scales of a quantized group: by default rowwise, if it has that.")
       .def("__len__", [](Self self) { return self.group().members(); })
-      .def("__getitem__", Member,
+      .def("__getitem__", MemberAt,
            nb::sig("def __getitem__(self, index: typing.SupportsIndex, /) -> Tensor | MxTensor"),
            "One member, as from split.")
       .def("split", Members, "direction"_a = nb::none(),
@@ -245,7 +241,7 @@ void BindQuantizing(nb::class_<GroupObject>& group) {
           "dequantize",
           [](Self self, std::optional<DTypeLike> dtype, std::optional<Direction> direction) {
             return Converted("dequantize_mx", self, [&](const Context& context) {
-              return DequantizeMx(context, self.group(), dtype ? dtype->value : DType::kFloat32,
+              return DequantizeMx(context, self.group(), OrFloat32(dtype),
                                   Preferred(self.group(), direction));
             });
           },
