@@ -71,6 +71,18 @@ void EvictPages(const Buffer& mapping, uintptr_t begin, uintptr_t end) {
   if (begin < end) madvise(mapping.data() + (begin - base), end - begin, MADV_DONTNEED);
 }
 
+absl::StatusOr<fs::path> ResolveOutput(const fs::path& path) {
+  std::error_code error;
+  fs::path whole = fs::absolute(path, error);
+  SW_RETURN_IF_ERROR(SystemError(error, "cannot create"));
+  if (!whole.has_filename()) whole = whole.parent_path();  // It ended in a slash.
+  const bool exists = fs::exists(whole, error);
+  SW_RETURN_IF_ERROR(SystemError(error, "cannot create"));
+  const fs::path found = fs::canonical(exists ? whole : whole.parent_path(), error);
+  SW_RETURN_IF_ERROR(SystemError(error, "cannot find the folder to hold it"));
+  return exists ? found : found / whole.filename();
+}
+
 fs::path TemporarySibling(const fs::path& path) {
   static std::atomic<uint64_t> counter = 0;
   // Process numbers alone repeat between containers that share a volume.
@@ -83,10 +95,8 @@ absl::StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(const fs::path& p
   struct stat old = {};
   const bool replaces = stat(path.c_str(), &old) == 0;
   if (replaces) SW_RETURN_IF_ERROR(CheckRegular(old));
-  std::error_code error;
-  fs::path target = fs::absolute(path, error);
-  if (!error) target = fs::weakly_canonical(target, error);
-  SW_RETURN_IF_ERROR(SystemError(error, "cannot create"));
+  if (!path.empty() && !path.has_filename()) return InvalidArgument("names a folder, not a file");
+  SW_ASSIGN_OR_RETURN(fs::path target, ResolveOutput(path));
 
   std::unique_ptr<AtomicFile> file(new AtomicFile(std::move(target)));
   SW_RETURN_IF_ERROR(file->Open());

@@ -33,6 +33,11 @@ inline std::string_view AsText(const Buffer& buffer) {
 // `mapping`, which must come from MapFile. They come back when next read.
 void EvictPages(const Buffer& mapping, uintptr_t begin, uintptr_t end);
 
+// The absolute path, without links, that writing to `path` makes or replaces. Fails unless its
+// folder exists as the system resolves it: "absent/../x" is not "x", so that a caller who asks the
+// system about `path` learns of the very file that would be replaced.
+absl::StatusOr<std::filesystem::path> ResolveOutput(const std::filesystem::path& path);
+
 // An unused hidden name in the folder of `path`.
 std::filesystem::path TemporarySibling(const std::filesystem::path& path);
 

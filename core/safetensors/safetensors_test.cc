@@ -224,6 +224,8 @@ TEST_F(Writer, RefusesWhatNoReaderCouldRead) {
   EXPECT_THAT(create({{"a", "U7", {}}}), Fails(kInvalidArgument, "unknown dtype"));
   EXPECT_THAT(create({{"a", "U8", {INT64_MAX - 1}}}), Fails(kInvalidArgument, "overflows"));
   EXPECT_THAT(SafetensorsWriter::Create(".", {}), Fails(kInvalidArgument, "is a folder"));
+  EXPECT_THAT(SafetensorsWriter::Create("out/", {}), Fails(kInvalidArgument, "names a folder"));
+  EXPECT_THAT(SafetensorsWriter::Create("absent/../out", {}), Fails(kNotFound, "cannot find"));
   EXPECT_THAT(ListFiles(), IsEmpty());
 }
 

@@ -293,11 +293,17 @@ TEST_F(Cli, NeverReplacesAUsersFiles) {
   ExpectFailure({"quantize", "m", "-o", "./m/"}, 1, "would replace the input");
   ExpectFailure({"quantize", "m", "-o", "."}, 1, "would replace the input");
   ExpectFailure({"quantize", "m", "-o", "m/config.json"}, 1, "is a file");
+  const std::string shard = ReadFile("link");
+  ExpectFailure({"quantize", "link", "-o", "absent/../m/1.safetensors"}, 1,
+                "cannot find the folder");
+  EXPECT_EQ(ReadFile("link"), shard);
   WriteFile("mine/config.json", "precious");
   ExpectFailure({"quantize", "m", "-o", "mine"}, 1, "\"config.json\", which stridewise did not");
 
   fs::create_directory("q");
   Succeed({"quantize", "m", "-o", "q"});
+  ExpectFailure({"dequantize", "q", "-o", "absent/../q"}, 1, "cannot find the folder");
+  EXPECT_EQ(Load("q", "up.weight").dtype(), DType::kFloat8E4M3);
   WriteFile("q/notes/today", "precious");
   ExpectFailure({"quantize", "m", "-o", "q"}, 1, "notes/today");
   fs::remove_all("q/notes");

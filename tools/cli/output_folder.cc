@@ -98,12 +98,8 @@ absl::Status Flush(const fs::path& path) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<OutputFolder>> OutputFolder::Create(const fs::path& path) {
-  std::error_code error;
-  fs::path target = fs::absolute(path, error);
-  if (!error) target = fs::weakly_canonical(target, error);
-  SW_RETURN_IF_ERROR(SystemError(error, "cannot create"));
-  if (!target.has_filename()) target = target.parent_path();  // It ended in a slash.
-  if (fs::exists(target, error)) {
+  SW_ASSIGN_OR_RETURN(fs::path target, internal::ResolveOutput(path));
+  if (std::error_code ignored; fs::exists(target, ignored)) {
     SW_RETURN_IF_ERROR(CheckMovable(target));
     SW_RETURN_IF_ERROR(CheckReplaceable(target));
   }
