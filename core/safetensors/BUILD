@@ -18,12 +18,21 @@ sw_library(
 
 sw_library(
     name = "json",
-    srcs = ["json.cc"],
-    hdrs = ["json.h"],
+    srcs = [
+        "json.cc",
+        "printable.cc",
+        "signature.cc",
+    ],
+    hdrs = [
+        "json.h",
+        "printable.h",
+        "signature.h",
+    ],
     deps = [
         "//core/base:status",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings:str_format",
         "@abseil-cpp//absl/types:span",
         "@nlohmann_json//:json",
     ],

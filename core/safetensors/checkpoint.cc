@@ -14,6 +14,7 @@
 #include "stridewise/core/safetensors/files.h"
 #include "stridewise/core/safetensors/header.h"
 #include "stridewise/core/safetensors/json.h"
+#include "stridewise/core/safetensors/printable.h"
 
 namespace stridewise {
 namespace {
@@ -38,8 +39,9 @@ absl::StatusOr<WeightMap> ReadIndex(const fs::path& path) {
   const auto visit = [&](JsonPath keys, const JsonValue& value) {
     if (keys[0] != "weight_map" || keys.size() != 2) return absl::OkStatus();
     const std::string shard(value.string);
-    if (shard.empty() || shard == "." || shard == ".." ||
-        shard.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos) {
+    // Errors show a path as it is, so one from a file must be printable.
+    if (shard.empty() || shard != internal::Printable(shard) || shard == "." || shard == ".." ||
+        shard.find_first_of("/\\") != std::string::npos) {
       return InvalidArgument(MentionTensor(keys[1]), ": ", Mention(shard),
                              " is not the name of a file in the index's folder");
     }
@@ -49,6 +51,33 @@ absl::StatusOr<WeightMap> ReadIndex(const fs::path& path) {
   SW_RETURN_IF_ERROR(internal::WalkJsonObject(internal::AsText(contents), visit));
   if (shards.empty()) return InvalidArgument("weight_map is missing or empty");
   return shards;
+}
+
+// Points to the weights that a folder has instead: in a folder below, as in the Hugging Face cache
+// or a pipeline of several models, or else in another format.
+std::string HintAtWeights(const fs::path& folder) {
+  constexpr int kMaxDepth = 2;
+  constexpr int kMaxEntries = 4096;  // It may be any folder at all.
+  std::string hint;
+  std::error_code error;
+  fs::recursive_directory_iterator it(folder, fs::directory_options::skip_permission_denied, error);
+  for (int seen = 0; !error && it != fs::end(it) && seen < kMaxEntries;
+       it.increment(error), ++seen) {
+    const fs::path path = it->path().lexically_relative(folder);
+    const bool hidden = path.filename().string().starts_with('.');
+    if (hidden || it.depth() == kMaxDepth) it.disable_recursion_pending();
+    if (hidden) continue;
+    const fs::path extension = path.extension();
+    if (extension == ".safetensors") {
+      return "; name a folder in it that does, such as " + Mention(path.parent_path().string());
+    }
+    if (it.depth() > 0) continue;
+    if (extension == ".gguf") hint = "; " + Mention(path.string()) + " is a GGUF file";
+    if (extension == ".bin" || extension == ".ckpt" || extension == ".pt" || extension == ".pth") {
+      hint = "; its " + extension.string() + " weights are a pickle, so convert them first";
+    }
+  }
+  return hint;
 }
 
 // The name of the file or the index that stands for a folder.
@@ -76,9 +105,8 @@ absl::StatusOr<std::string> FindWeights(const fs::path& folder) {
     return InvalidArgument("holds both ", Mention(*first), " and ", Mention(*second),
                            ", and no model.safetensors.index.json; name one of the files");
   }
-  const bool pickled = next_with(names.begin(), ".bin") != names.end();
   return MakeError(absl::StatusCode::kNotFound, "the folder holds no .safetensors file",
-                   pickled ? "; its .bin weights are a pickle, so convert them first" : "");
+                   HintAtWeights(folder));
 }
 
 }  // namespace

@@ -18,6 +18,8 @@
 #include "stridewise/core/layout/layout.h"
 #include "stridewise/core/numeric/bits.h"
 #include "stridewise/core/safetensors/json.h"
+#include "stridewise/core/safetensors/printable.h"
+#include "stridewise/core/safetensors/signature.h"
 
 namespace stridewise::internal {
 namespace {
@@ -26,6 +28,7 @@ static_assert(std::endian::native == std::endian::little, "payloads are used in 
 
 constexpr int64_t kLengthBytes = sizeof(uint64_t);
 constexpr int64_t kWidestElement = 8;
+constexpr size_t kShownBytes = 32;
 constexpr char kMetadataKey[] = "__metadata__";
 
 absl::Status CheckEntryCount(size_t count) {
@@ -40,29 +43,15 @@ absl::Status CheckHeaderLength(uint64_t length) {
                          kMaxSafetensorsHeaderBytes);
 }
 
-// Names the files that people pass by mistake. A header's length may spell any of these signatures,
-// so this is only for a file that has already been refused.
-const char* Recognize(std::string_view file) {
-  constexpr std::pair<std::string_view, const char*> kSignatures[] = {
-      {"version https://git-lfs", "a Git LFS pointer; run `git lfs pull` to fetch the weights"},
-      {"PK\x03\x04", "a zip archive, such as torch.save makes of a pickle; convert it first"},
-      {"\x80\x02", "a pickle; convert it first"},
-      {"\x80\x03", "a pickle; convert it first"},
-      {"\x80\x04", "a pickle; convert it first"},
-      {"\x80\x05", "a pickle; convert it first"},
-      {"GGUF", "a GGUF file"},
-      {"\x89HDF", "an HDF5 file"},
-      {"\x93NUMPY", "a NumPy array"},
-      {"<!", "a web page, perhaps from a failed download"},
-      {"<html", "a web page, perhaps from a failed download"},
-      {"{\"", "JSON text"},
-      {"{\n", "JSON text"},
-      {"{\r", "JSON text"},
-  };
-  for (const auto& [signature, description] : kSignatures) {
-    if (file.starts_with(signature)) return description;
+// For a file that does not start with the length of a header.
+absl::Status NotSafetensors(std::string_view file) {
+  if (const char* description = RecognizeSignature(file)) {
+    return InvalidArgument("not a safetensors file but ", description);
   }
-  return nullptr;
+  if (file.starts_with("\xEF\xBB\xBF")) file.remove_prefix(3);
+  if (file.starts_with('{')) return InvalidArgument("not a safetensors file but JSON text");
+  return InvalidArgument("not a safetensors file: it starts with '",
+                         Printable(file.substr(0, kShownBytes)), "'");
 }
 
 absl::StatusOr<std::string_view> HeaderText(std::string_view file) {
@@ -72,11 +61,9 @@ absl::StatusOr<std::string_view> HeaderText(std::string_view file) {
   const auto length = LoadUnaligned<uint64_t>(file.data());
   const std::string_view rest = file.substr(kLengthBytes);
   if (absl::Status status = CheckHeaderLength(length); !status.ok()) {
-    if (rest.starts_with("{\"")) return status;
-    const char* description = Recognize(file);
-    if (description == nullptr) return Annotate(status, "not a safetensors file");
-    return InvalidArgument("not a safetensors file but ", description);
+    return rest.starts_with("{\"") ? status : NotSafetensors(file);
   }
+  if (length == 0) return InvalidArgument("starts with zeros, as an unfinished download may");
   if (length > rest.size()) {
     return InvalidArgument("truncated: the header needs ", length, " bytes and the file has ",
                            rest.size());

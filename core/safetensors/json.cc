@@ -10,6 +10,8 @@
 
 #include "nlohmann/json.hpp"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/safetensors/printable.h"
+#include "stridewise/core/safetensors/signature.h"
 
 namespace stridewise::internal {
 namespace {
@@ -51,7 +53,7 @@ class Walker {
   bool parse_error(size_t, const std::string&, const Json::exception& error) {
     std::string_view message = error.what();
     message.remove_prefix(message.find(' ') + 1);  // The library's tag for the error.
-    return Check(InvalidArgument("not JSON: ", std::string(message.substr(0, kMaxMentionBytes))));
+    return Check(InvalidArgument("not JSON: ", Printable(message.substr(0, kMaxMentionBytes))));
   }
 
  private:
@@ -86,13 +88,22 @@ class Walker {
   absl::Status status_;
 };
 
-// What the parser handles badly: it takes a NUL for the end of the text, and an error message of
-// its own spells out every line break since the last string, at eight bytes each.
-absl::Status CheckControlBytes(std::string_view text) {
+// Names what the parser would call only a syntax error in the first column.
+absl::Status CheckStart(std::string_view text) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
       text.substr(0, 2).find('\0') != std::string_view::npos) {
     return InvalidArgument("not UTF-8 text; if it is UTF-16, save it again as UTF-8");
   }
+  // No JSON starts with a signature.
+  if (const char* description = RecognizeSignature(text)) {
+    return InvalidArgument("not JSON but ", description);
+  }
+  return absl::OkStatus();
+}
+
+// What the parser handles badly: it takes a NUL for the end of the text, and an error message of
+// its own spells out every line break since the last string, at eight bytes each.
+absl::Status CheckControlBytes(std::string_view text) {
   int64_t breaks = 0;
   for (const char& byte : text) {
     if (byte == '\0') return InvalidArgument("not JSON: byte ", &byte - text.data(), " is NUL");
@@ -111,6 +122,7 @@ std::string Dump(std::string_view text, bool ascii, Json::error_handler_t on_bad
 }  // namespace
 
 absl::Status WalkJsonObject(std::string_view text, JsonVisitor visit) {
+  SW_RETURN_IF_ERROR(CheckStart(text));
   SW_RETURN_IF_ERROR(CheckControlBytes(text));
   Walker walker(visit);
   Json::sax_parse(text.begin(), text.end(), &walker);
@@ -126,7 +138,7 @@ std::string QuoteJson(std::string_view text, JsonCharset charset) {
 }
 
 std::string Mention(std::string_view text) {
-  return QuoteJson(text.substr(0, kMaxMentionBytes)) +
+  return Printable(QuoteJson(text.substr(0, kMaxMentionBytes))) +
          (text.size() > kMaxMentionBytes ? "..." : "");
 }
 

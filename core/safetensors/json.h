@@ -44,7 +44,7 @@ bool IsUtf8(std::string_view text);
 enum class JsonCharset : uint8_t { kUtf8, kAscii };
 std::string QuoteJson(std::string_view text, JsonCharset charset = JsonCharset::kUtf8);
 
-// Text from a file, quoted and cut short for an error message.
+// Text from a file, quoted, cut short and made printable for an error message.
 std::string Mention(std::string_view text);
 
 }  // namespace stridewise::internal

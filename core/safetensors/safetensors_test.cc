@@ -135,6 +135,8 @@ TEST_F(Reader, NamesTheTensorAndTheCause) {
       {R"("a":{"dtype":"U8"})", "shape is missing"},
       {R"("a":{"shape":[],"shape":[]})", "shape appears twice"},
       {R"("a\n":3)", R"(tensor "a\n": must be an object)"},
+      {R"("\u007f\u009b\u202e":3)", R"(tensor "\x7f\u009b\u202e": must be an object)"},
+      {"\"\xC2\x9B\xFF\":{}", R"(last read: '"\u009b\xff')"},
       {R"("__metadata__":{"k":1})", R"(the value of "k" must be a string)"},
       {R"("a":{"x":)" + std::string(100'000, '['), "the limit of 64"},
       {std::string(100'000, '\n'), "line breaks"},
@@ -155,6 +157,12 @@ TEST_F(Reader, NamesWhatIsNotSafetensors) {
   ExpectRefusal("PK\3\4\0\0\x08\x08\0\0"s, "pickle");
   ExpectRefusal("\x80\x04\x95\x10\0\0\0\0\0\0\0}"s, "pickle");
   ExpectRefusal("GGUF\3\0\0\0\0"s, "GGUF");
+  ExpectRefusal("\x1F\x8B\x08\0\1\2\3\4\0"s, "gzip");
+  ExpectRefusal("<?xml version=\"1.0\"?><Error/>", "web page");
+  ExpectRefusal("\xEF\xBB\xBF{\r\n  \"a\": 1}", "but JSON text");
+  ExpectRefusal("\xFF\xFE{\0\r\0\n\0}\0"s, "but UTF-16 text");
+  ExpectRefusal("Entry not found\n", R"(it starts with 'Entry not found\x0a')");
+  ExpectRefusal(std::string(64, '\0'), "unfinished download");
 
   ASSERT_EQ(mkfifo("pipe", 0600), 0);
   EXPECT_THAT(SafetensorsFile::Open("pipe"), Fails(kInvalidArgument, "pipe: is a pipe"));
@@ -276,8 +284,21 @@ TEST_F(Checkpoint, NeedsNoIndexForOneFile) {
   EXPECT_THAT(Values(Ok(Ok(SafetensorsCheckpoint::Open("m")).Read("a"))), ElementsAre(0));
   fs::copy("blob", "m/2.safetensors");
   EXPECT_THAT(SafetensorsCheckpoint::Open("m"), Fails(kInvalidArgument, "holds both"));
-  WriteFile("pickled/pytorch_model.bin", "");
-  EXPECT_THAT(SafetensorsCheckpoint::Open("pickled"), Fails(kNotFound, "pickle"));
+}
+
+TEST_F(Checkpoint, SaysWhatAFolderHoldsInstead) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"pytorch_model.bin", ".bin weights are a pickle"},
+      {"consolidated.00.pth", ".pth weights are a pickle"},
+      {"q4.gguf", R"("q4.gguf" is a GGUF file)"},
+      {"snapshots/abc/model.safetensors", R"(such as "snapshots/abc")"},
+  };
+  for (const auto& [file, hint] : cases) {
+    fs::remove_all("other");
+    WriteFile("other/.no_exist/abc/model.safetensors", "");
+    WriteFile(Path("other") / file, "");
+    EXPECT_THAT(SafetensorsCheckpoint::Open("other"), Fails(kNotFound, hint));
+  }
 }
 
 TEST_F(Checkpoint, RefusesABadIndex) {
@@ -293,6 +314,10 @@ TEST_F(Checkpoint, RefusesABadIndex) {
               Fails(kInvalidArgument, "is also in"));
   EXPECT_THAT(open(R"("a":"3.safetensors")"), Fails(kNotFound, "3.safetensors"));
   EXPECT_THAT(open(""), Fails(kInvalidArgument, "weight_map"));
+  EXPECT_THAT(open(R"("a":"\u009b")"), Fails(kInvalidArgument, R"("\u009b" is not the name)"));
+  EXPECT_THAT(open(R"("a":"1.safetensors\u0000")"), Fails(kInvalidArgument, "is not the name"));
+  EXPECT_THAT(OpenWithIndex("version https://git-lfs.github.com/spec/v1\n"),
+              Fails(kInvalidArgument, "not JSON but a Git LFS pointer"));
   EXPECT_THAT(OpenWithIndex("\xFF\xFE{\0}\0"s), Fails(kInvalidArgument, "UTF-16"));
 }
 

@@ -7,13 +7,12 @@
 #include <cstdint>
 #include <mutex>
 #include <string>
-#include <string_view>
+
+#include "stridewise/core/safetensors/printable.h"
 
 namespace stridewise::cli {
 
-// `text` with a backslash escape for all that a terminal would obey rather than show: control
-// characters, marks that reorder or break a line, and bytes that are not UTF-8.
-std::string Printable(std::string_view text);
+using ::stridewise::internal::Printable;
 
 // "812 B", "86.7 MiB"
 std::string FormatBytes(double bytes);
