@@ -1,5 +1,6 @@
 exports_files([
     ".clang-tidy",
+    "MODULE.bazel",
     "bazelw",
     "environment.yml",
 ])

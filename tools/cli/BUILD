@@ -13,12 +13,26 @@ sw_library(
         ":commands",
         ":estimate",
         ":terminal",
+        ":version",
         "//core/base:status",
         "//core/safetensors",
         "//core/safetensors:files",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
     ],
+)
+
+# MODULE.bazel is the one source of the version. The wheel reads it too.
+genrule(
+    name = "version_header",
+    srcs = ["//:MODULE.bazel"],
+    outs = ["version.h"],
+    cmd = "sed -n 's/^    version = \\(.*\\),$$/#define STRIDEWISE_VERSION \\1/p' $< | head -n 1 >$@",
+)
+
+sw_library(
+    name = "version",
+    hdrs = ["version.h"],
 )
 
 _PARTS = [

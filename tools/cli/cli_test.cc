@@ -346,6 +346,25 @@ TEST_F(Cli, ExplainsAWrongCommandLine) {
   ExpectFailure({"dequantize", "a", "-o", "b", "--dtype=int8"}, 2, "not 'int8'");
 }
 
+TEST_F(Cli, PrintsItsVersion) {
+  EXPECT_THAT(Succeed({"--version"}), ContainsRegex("^stridewise [0-9]+\\.[0-9]+\\.[0-9]+\n$"));
+  EXPECT_EQ(Succeed({"version"}), Succeed({"--version"}));
+}
+
+TEST_F(Cli, TakesWordsAsPeopleTypeThem) {
+  Save("home/in", {{"a.weight", Wave({1, 32})}});
+  const auto at_home = [] { setenv("HOME", fs::absolute("home").c_str(), 1); };
+  EXPECT_EQ(Finish(Start({"quantize", "~/in", "--output=~/q", "--format=MXFP4"}, at_home)).err, "");
+  EXPECT_EQ(Load("home/q", "a.weight_packed").numel(), 16);
+  Succeed({"dequantize", "home/q", "-o=back", "--dtype", "FP16"});
+  EXPECT_EQ(Load("back", "a.weight").dtype(), DType::kFloat16);
+  EXPECT_EQ(Succeed({"help", "estimate"}), Succeed({"estimate", "--help"}));
+
+  ExpectFailure({"quantize", "home/in", "-o", "--json"}, 2, "-o takes a path, not '--json'");
+  ExpectFailure({"profile", "H100", "-o", "-"}, 2, "-o takes a path, not '-'");
+  EXPECT_THAT(ListFiles(), ElementsAre("back", "home"));
+}
+
 TEST_F(Cli, StartsRelativePathsWhereBazelRunWasTyped) {
   SaveModel();
   const auto under_bazel = [] { setenv("BUILD_WORKING_DIRECTORY", fs::absolute("m").c_str(), 1); };

@@ -99,7 +99,7 @@ IntVector ParseSizes(absl::string_view text) {
 absl::Status Apply(int flag, const char* value, EstimateOptions& options,
                    cost::LinearLayer& common) {
   if (flag == 'o') {
-    options.output = UserPath(value);
+    SW_ASSIGN_OR_RETURN(options.output, ParseOutput(value));
     if (options.output.empty()) return InvalidArgument("-o needs the name of a file");
   } else if (flag == kDevice) {
     options.device = value;

@@ -15,6 +15,7 @@
 #include "stridewise/tools/cli/options.h"
 #include "stridewise/tools/cli/report.h"
 #include "stridewise/tools/cli/terminal.h"
+#include "stridewise/tools/cli/version.h"
 
 namespace stridewise::cli {
 namespace {
@@ -30,6 +31,10 @@ void Complain(const absl::Status& status) {
 absl::Status Run(const Options& options) {
   if (options.command == Command::kHelp) {
     std::fputs(kUsage, stdout);
+    return absl::OkStatus();
+  }
+  if (options.command == Command::kVersion) {
+    std::puts("stridewise " STRIDEWISE_VERSION);
     return absl::OkStatus();
   }
   SW_ASSIGN_OR_RETURN(const auto checkpoint, SafetensorsCheckpoint::Open(options.input));
@@ -63,6 +68,11 @@ int Execute(const absl::StatusOr<AnyOptions>& options, const char* help) {
 int Main(int argc, char** argv) {
   if (argc > 1 && IsEstimateCommand(argv[1])) {
     return Execute(ParseEstimateOptions(argc, argv), "stridewise estimate --help");
+  }
+  if (argc > 2 && argv[1] == std::string_view("help") && IsEstimateCommand(argv[2])) {
+    EstimateOptions options;
+    options.help = true;
+    return Execute<EstimateOptions>(options, "stridewise estimate --help");
   }
   return Execute(ParseOptions(argc, argv), "stridewise --help");
 }

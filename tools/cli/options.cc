@@ -6,8 +6,10 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "stridewise/core/base/status.h"
 
@@ -41,6 +43,7 @@ Options:
       --threads N        The default is one for each processor.
       --json             Print the report as JSON.
   -h, --help             Print this text.
+      --version          Print the version.
 
 A PATTERN is a shell glob for one or more dot-separated parts of a tensor's
 name, such as lm_head, layers.0 or 'mlp.*_proj'.
@@ -51,7 +54,7 @@ namespace {
 constexpr char kCommands[] = "inspect, quantize, dequantize, estimate or profile";
 
 // Above every character, which getopt_long returns for the short flags.
-enum Flag { kDType = 256, kExclude, kFormat, kInclude, kJson, kThreads };
+enum Flag { kDType = 256, kExclude, kFormat, kInclude, kJson, kThreads, kVersion };
 
 constexpr option kFlags[] = {
     {"dtype", required_argument, nullptr, kDType},
@@ -62,11 +65,13 @@ constexpr option kFlags[] = {
     {"json", no_argument, nullptr, kJson},
     {"output", required_argument, nullptr, 'o'},
     {"threads", required_argument, nullptr, kThreads},
+    {"version", no_argument, nullptr, kVersion},
     {},
 };
 
 absl::StatusOr<Command> ParseCommand(const std::string& word) {
   if (word == "help") return Command::kHelp;
+  if (word == "version") return Command::kVersion;
   if (word == "inspect") return Command::kInspect;
   if (word == "quantize") return Command::kQuantize;
   if (word == "dequantize") return Command::kDequantize;
@@ -77,15 +82,17 @@ absl::StatusOr<Command> ParseCommand(const std::string& word) {
 }
 
 absl::StatusOr<DType> ParseValueType(const std::string& word) {
-  if (word == "bfloat16" || word == "bf16") return DType::kBFloat16;
-  if (word == "float16" || word == "f16") return DType::kFloat16;
-  if (word == "float32" || word == "f32") return DType::kFloat32;
+  const std::string name = absl::AsciiStrToLower(word);  // inspect prints BF16.
+  if (name == "bfloat16" || name == "bf16") return DType::kBFloat16;
+  if (name == "float16" || name == "f16" || name == "fp16") return DType::kFloat16;
+  if (name == "float32" || name == "f32" || name == "fp32") return DType::kFloat32;
   return InvalidArgument("--dtype must be bfloat16, float16 or float32, not '", word, "'");
 }
 
 absl::StatusOr<MxElement> ParseFormat(const std::string& word) {
-  if (word == "mxfp8") return MxElement::kE4M3;
-  if (word == "mxfp4") return MxElement::kE2M1;
+  const std::string name = absl::AsciiStrToLower(word);
+  if (name == "mxfp8") return MxElement::kE4M3;
+  if (name == "mxfp4") return MxElement::kE2M1;
   return InvalidArgument("--format must be mxfp8 or mxfp4, not '", word, "'");
 }
 
@@ -112,7 +119,7 @@ absl::Status CheckFlagsFitCommand(const Options& options) {
 
 absl::Status Apply(int flag, const char* value, Options& options) {
   if (flag == 'o') {
-    options.output = UserPath(value);
+    SW_ASSIGN_OR_RETURN(options.output, ParseOutput(value));
   } else if (flag == kDType) {
     SW_ASSIGN_OR_RETURN(options.dtype, ParseValueType(value));
   } else if (flag == kExclude || flag == kInclude) {
@@ -123,6 +130,8 @@ absl::Status Apply(int flag, const char* value, Options& options) {
     options.json = true;
   } else if (flag == kThreads) {
     SW_ASSIGN_OR_RETURN(options.threads, ParseThreads(value));
+  } else if (flag == kVersion) {
+    options.command = Command::kVersion;
   }
   return absl::OkStatus();
 }
@@ -130,8 +139,19 @@ absl::Status Apply(int flag, const char* value, Options& options) {
 }  // namespace
 
 std::filesystem::path UserPath(const char* word) {
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && std::string_view(word).starts_with("~/"))
+    return std::string(home) + (word + 1);
   const char* typed_in = std::getenv("BUILD_WORKING_DIRECTORY");
   return typed_in == nullptr || *word == '\0' ? word : std::filesystem::path(typed_in) / word;
+}
+
+absl::StatusOr<std::filesystem::path> ParseOutput(const char* word) {
+  if (const std::string_view name = word; name == "-" || name.starts_with("--")) {
+    return InvalidArgument("-o takes a path, not '", word, "'; for a file of that name, write ./",
+                           word);
+  }
+  return UserPath(word);
 }
 
 absl::StatusOr<int> ParseThreads(const char* word) {
@@ -155,7 +175,9 @@ absl::StatusOr<std::vector<std::string>> ReadFlags(
     if (flag == 1) {
       words.emplace_back(optarg);
     } else {
-      SW_RETURN_IF_ERROR(apply(flag, optarg));
+      // Of "-o=x", getopt_long gives "=x".
+      const bool equals = optarg == argv[at] + 2 && *optarg == '=';
+      SW_RETURN_IF_ERROR(apply(flag, equals ? optarg + 1 : optarg));
     }
   }
   if (optind < argc) words.insert(words.end(), argv + optind, argv + argc);  // Those after "--".
@@ -170,9 +192,10 @@ absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
                         return Apply(flag, value, options);
                       }));
   if (help) return Options();
+  if (options.command == Command::kVersion) return options;
   if (words.empty()) return InvalidArgument("name a command: ", kCommands);
   SW_ASSIGN_OR_RETURN(options.command, ParseCommand(words[0]));
-  if (options.command == Command::kHelp) return options;
+  if (options.command == Command::kHelp || options.command == Command::kVersion) return options;
   if (words.size() > 2) {
     return InvalidArgument("unexpected '", words[2],
                            "': there is one INPUT, which may be a folder, and OUTPUT follows -o");

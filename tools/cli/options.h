@@ -19,7 +19,7 @@
 
 namespace stridewise::cli {
 
-enum class Command : uint8_t { kHelp, kInspect, kQuantize, kDequantize };
+enum class Command : uint8_t { kHelp, kVersion, kInspect, kQuantize, kDequantize };
 
 struct Options {
   Command command = Command::kHelp;
@@ -43,8 +43,12 @@ absl::StatusOr<std::vector<std::string>> ReadFlags(
     int argc, char** argv, const char* short_flags, const option* long_flags, bool& help,
     absl::FunctionRef<absl::Status(int flag, const char* value)> apply);
 
-// Under `bazel run`, relative paths start from the folder in which that was typed.
+// Under `bazel run`, relative paths start from the folder in which that was typed. Expands
+// "~/", which a shell leaves alone in `--output=~/x`.
 std::filesystem::path UserPath(const char* word);
+
+// The same for the value of -o. Refuses "-", and a long flag that follows a forgotten value.
+absl::StatusOr<std::filesystem::path> ParseOutput(const char* word);
 
 absl::StatusOr<int> ParseThreads(const char* word);
 
