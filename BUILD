@@ -1,6 +1,7 @@
 exports_files([
     ".clang-tidy",
     "MODULE.bazel",
+    "README.md",
     "bazelw",
     "environment.yml",
 ])
