@@ -1,9 +1,16 @@
 load("//tools/build:defs.bzl", "sw_binary")
 load("//tools/build:script_test.bzl", "script_test")
+load(":release/notice.bzl", "notice")
 
 exports_files(
-    ["release/pack.sh"],
-    visibility = ["//tools/gpu_check:__pkg__"],
+    [
+        "release/notice.sh",
+        "release/pack.sh",
+    ],
+    visibility = [
+        "//python/packaging:__pkg__",
+        "//tools/gpu_check:__pkg__",
+    ],
 )
 
 sw_binary(
@@ -13,15 +20,34 @@ sw_binary(
     deps = ["//tools/cli"],
 )
 
+notice(
+    name = "notice",
+    out = "NOTICE",
+    libraries = "release/NOTICE",
+    packages = [
+        "libabseil",
+        "libhwy",
+        "nlohmann_json",
+    ],
+)
+
+script_test(
+    name = "notice_test",
+    size = "small",
+    args = ["$(rootpath release/notice.sh)"],
+    data = ["release/notice.sh"],
+    script = "release/notice_test.sh",
+)
+
 genrule(
     name = "release",
     srcs = [
-        "release/NOTICE",
+        ":notice",
         "release/pack.sh",
         ":stridewise",
     ],
     outs = ["stridewise.tar.gz"],
-    cmd = "$(location release/pack.sh) $@ '$(STRIP)' $(location :stridewise) $(location release/NOTICE)",
+    cmd = "$(location release/pack.sh) $@ '$(STRIP)' $(location :stridewise) $(location :notice)",
     target_compatible_with = ["@platforms//os:linux"],
     toolchains = ["@bazel_tools//tools/cpp:current_cc_toolchain"],
 )
@@ -29,7 +55,13 @@ genrule(
 script_test(
     name = "release_test",
     size = "small",
-    args = ["$(rootpath :release)"],
-    data = [":release"],
+    args = [
+        "$(rootpath :release)",
+        "$(rootpath //:MODULE.bazel)",
+    ],
+    data = [
+        ":release",
+        "//:MODULE.bazel",
+    ],
     script = "release/release_test.sh",
 )

@@ -1,5 +1,6 @@
 """The build backend: Bazel compiles, Hatchling packs, and auditwheel bundles the libraries."""
 
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ __all__ = ["build_sdist", "build_wheel"]
 
 
 def _compile(root: Path, scratch: Path) -> Path:
-    """Builds the extension and the command, and returns the folder of Bazel's outputs.
+    """Builds the extension, the command and the notice, and returns the folder of Bazel's outputs.
 
     pip builds in throwaway checkouts, so no server and no output base may stay behind. Bazel's disk
     cache still spares whatever any checkout has compiled before.
@@ -30,6 +31,7 @@ def _compile(root: Path, scratch: Path) -> Path:
             f"--symlink_prefix={scratch}/",
             f"--repo_env=STRIDEWISE_PYTHON={sys.executable}",
             "//python/bindings:_core.so",
+            "//python/packaging:notice",
             "//tools:stridewise",
         ],
         cwd=root,
@@ -44,8 +46,19 @@ def _write_stub(package: Path) -> None:
     subprocess.run([*stubgen, "-i", package.parent, "-m", "stridewise._core"], check=True)
 
 
+def _nanobind_licences() -> str:
+    """The texts for nanobind and for the hash map inside it, laid out as notice.sh does."""
+    nanobind = importlib.metadata.distribution("nanobind")
+    files = {file.name: file for file in nanobind.files or []}
+    banner, end, _ = files["robin_map.h"].read_text().partition("*/")
+    return (
+        f"\n==== nanobind: LICENSE ====\n\n{files['LICENSE'].read_text()}"
+        f"\n==== robin-map: robin_map.h ====\n\n{banner}{end}\n"
+    )
+
+
 class BazelHook(BuildHookInterface[Any]):
-    """Adds the extension, its stub and the command to the wheel."""
+    """Adds the extension, its stub, the command and the notice to the wheel."""
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
@@ -56,12 +69,14 @@ class BazelHook(BuildHookInterface[Any]):
             outputs = _compile(root, Path(scratch))
             shutil.copyfile(outputs / "python/bindings/_core.so", package / "_core.so")
             shutil.copyfile(outputs / "tools/stridewise", command)
+            notice = (outputs / "python/packaging/notice.txt").read_bytes()
+        (package / "NOTICE").write_bytes(notice + _nanobind_licences().encode())
         command.chmod(0o755)
         _write_stub(package)
 
         build_data.update(pure_python=False, infer_tag=True)
         build_data["shared_scripts"][str(command)] = "stridewise"
-        for name in ["_core.so", "_core.pyi"]:
+        for name in ["_core.so", "_core.pyi", "NOTICE"]:
             build_data["force_include"][str(package / name)] = f"stridewise/{name}"
 
 

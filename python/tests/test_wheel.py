@@ -41,6 +41,18 @@ def test_every_library_is_the_systems_or_bundled_under_a_unique_name():
 def test_the_command_is_installed():
     command = Path(sysconfig.get_path("scripts"), "stridewise")
     assert "quantize" in subprocess.check_output([command, "--help"], text=True)
+    version = subprocess.check_output([command, "--version"], text=True)
+    assert version == f"stridewise {importlib.metadata.version('stridewise')}\n"
+
+
+def test_the_notice_covers_every_bundled_library():
+    parts = re.split(r"\n==== (\S+): .* ====\n", (PACKAGE / "NOTICE").read_text("utf-8"))
+    texts = dict(zip(parts[1::2], parts[2::2], strict=True))
+    assert set(texts) == {"dlpack", "libabseil", "libhwy", "nanobind", "nlohmann_json", "robin-map"}
+    assert "Redistribution and use" in texts["nanobind"]
+    assert "Permission is hereby granted" in texts["robin-map"]
+    for library in PACKAGE.with_suffix(".libs").iterdir():
+        assert library.name.startswith(("libabsl_", "libhwy"))
 
 
 def test_public_names_are_typed_and_documented():

@@ -7,11 +7,18 @@ fail() {
   exit 1
 }
 
+module=$PWD/$2
 place="$TEST_TMPDIR/any where"
 mkdir -p "$place"
 tar -xzf "$1" -C "$place"
 cd -P "$place"
 program=$PWD/stridewise/bin/stridewise
+
+version=$("$program" --version)
+grep -qxF "    version = \"${version#stridewise }\"," "$module" || fail "MODULE.bazel is not $version"
+for package in libabseil libhwy nlohmann_json; do
+  grep -q "^==== $package: " stridewise/NOTICE || fail "NOTICE leaves out $package"
+done
 
 # The loader lists every path that it tries, so this also catches a search that found nothing here
 # but could on another machine.

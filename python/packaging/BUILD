@@ -1,0 +1,14 @@
+load("//tools:release/notice.bzl", "notice")
+
+# The build backend adds the licences that come with nanobind.
+notice(
+    name = "notice",
+    out = "notice.txt",
+    libraries = "NOTICE",
+    packages = [
+        "dlpack",
+        "libabseil",
+        "libhwy",
+        "nlohmann_json",
+    ],
+)
