@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_test")
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
 
 # The tests run the manual's C++. A test declares what a block takes for granted, includes the
@@ -17,6 +18,8 @@ _BLOCKS = [block + ".inc" for block in [
     "grouped_1",
     "mx_1",
     "safetensors_1",
+    "tensors_1",
+    "testing_1",
 ]]
 
 filegroup(
@@ -102,5 +105,20 @@ sw_test(
         "//core/distributed",
         "//core/testing",
         "@mpi",
+    ],
+)
+
+# Not an sw_property, which would join the fuzzing campaign.
+cc_test(
+    name = "property_test",
+    size = "small",
+    srcs = ["tests/property_test.cc"],
+    local_defines = ['SW_PROPERTY_TARGET=\\"//docs:property\\"'],
+    deps = [
+        ":blocks",
+        "//core/layout",
+        "//proptest:generators",
+        "//proptest:property",
+        "//proptest:rapidcheck_main",
     ],
 )

@@ -103,5 +103,15 @@ TEST_F(Manual, Safetensors) {
               ElementsAre(0, 2, 1, 3));
 }
 
+TEST_F(Manual, Tensors) {
+  const auto block = [&]() -> absl::Status {
+#include "stridewise/docs/tensors_1.inc"
+    EXPECT_THAT(half.strides(), ElementsAre(1, 3));
+    EXPECT_THAT(values, ElementsAre(1, 4, 2, 5, 3, 6));
+    return absl::OkStatus();
+  };
+  SW_EXPECT_OK(block());
+}
+
 }  // namespace
 }  // namespace stridewise::testing

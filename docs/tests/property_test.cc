@@ -1,0 +1,3 @@
+// The block of docs/testing.md, under RapidCheck.
+
+#include "stridewise/docs/testing_1.inc"
