@@ -1,36 +1,74 @@
-"""The Python sessions in the manual give the output that they show."""
+"""The Python, console and JSON blocks of the manual do what they show."""
 
 import doctest
+import os
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from stridewise.cost import DeviceProfile
 
 ROOT = Path(__file__).parents[3]
-PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if "```pycon" in page.read_text()]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_pages_are_found():
-    assert {"python", "dlpack", "differences"} <= {page.stem for page in PAGES}
+def blocks(language: str, pages: list[Path] = PAGES) -> list[str]:
+    pattern = re.compile(rf"^```{language}\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+    return [block for page in pages for block in pattern.findall(page.read_text())]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_sessions(page, tmp_path, monkeypatch):
+def test_no_block_has_a_language_that_nothing_checks() -> None:
+    languages = {word for page in PAGES for word in re.findall(r"(?m)^ *```(.+)", page.read_text())}
+    assert languages == {"console", "cpp", "diff", "json", "pycon", "python", "sh", "starlark"}
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks("pycon", [p])], ids=lambda p: p.name)
+def test_sessions(page: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
-    text = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text(), re.DOTALL))
+    text = "\n".join(blocks("pycon", [page]))
     session = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner().run(session).failed == 0
 
 
-def test_the_commands_and_the_profile_on_the_cost_page():
-    page = (ROOT / "docs/cost.md").read_text().replace("\\\n", "")
-    sessions = re.findall(r"```console\n\$ (.*?)\n(.*?)```", page, re.DOTALL)
-    assert sessions
-    for command, output in sessions:
+def test_commands() -> None:
+    for block in blocks("console"):
+        command, _, output = block.replace("\\\n", "").removeprefix("$ ").partition("\n")
         assert subprocess.check_output(shlex.split(command), text=True) == output
-    (profile,) = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
+
+
+def test_the_profile() -> None:
+    (profile,) = blocks("json")
     assert DeviceProfile.from_json(profile).name == "H100 over PCIe"
+
+
+def test_the_planted_fault() -> None:
+    (fault,) = blocks("diff")
+    assert fault in {file.read_text() for file in ROOT.glob("tools/mutations/faults/*")}
+
+
+# The plain Python blocks are those of PyTorch's faults that no session could show.
+*CRASHES, VNNI_FAULT = blocks("python")
+
+
+@pytest.mark.parametrize("block", CRASHES, ids=range(len(CRASHES)))
+def test_pytorch_crashes(block: str) -> None:
+    prelude = "import resource, torch; resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+    result = subprocess.run(
+        [sys.executable, "-c", prelude + block],
+        env={**os.environ, "ATEN_CPU_CAPABILITY": "avx2"},
+        capture_output=True,
+        timeout=120,
+    )
+    assert result.returncode < 0, result.stderr
+
+
+def test_pytorch_leaves_out_unwritten_only_with_vnni() -> None:
+    setup, call = VNNI_FAULT.splitlines()
+    names = {"torch": torch}
+    exec(setup, names)
+    assert eval(call, names).tolist() == [[-1 if torch.cpu._is_vnni_supported() else 16] * 8]
