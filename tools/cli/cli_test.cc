@@ -293,11 +293,17 @@ TEST_F(Cli, NeverReplacesAUsersFiles) {
   ExpectFailure({"quantize", "m", "-o", "./m/"}, 1, "would replace the input");
   ExpectFailure({"quantize", "m", "-o", "."}, 1, "would replace the input");
   ExpectFailure({"quantize", "m", "-o", "m/config.json"}, 1, "is a file");
+  const std::string shard = ReadFile("link");
+  ExpectFailure({"quantize", "link", "-o", "absent/../m/1.safetensors"}, 1,
+                "cannot find the folder");
+  EXPECT_EQ(ReadFile("link"), shard);
   WriteFile("mine/config.json", "precious");
   ExpectFailure({"quantize", "m", "-o", "mine"}, 1, "\"config.json\", which stridewise did not");
 
   fs::create_directory("q");
   Succeed({"quantize", "m", "-o", "q"});
+  ExpectFailure({"dequantize", "q", "-o", "absent/../q"}, 1, "cannot find the folder");
+  EXPECT_EQ(Load("q", "up.weight").dtype(), DType::kFloat8E4M3);
   WriteFile("q/notes/today", "precious");
   ExpectFailure({"quantize", "m", "-o", "q"}, 1, "notes/today");
   fs::remove_all("q/notes");
@@ -338,6 +344,25 @@ TEST_F(Cli, ExplainsAWrongCommandLine) {
   ExpectFailure({"inspect", "a", "--threads=0"}, 2, "positive integer");
   ExpectFailure({"inspect", "a", "--exclude=b"}, 2, "are for quantize");
   ExpectFailure({"dequantize", "a", "-o", "b", "--dtype=int8"}, 2, "not 'int8'");
+}
+
+TEST_F(Cli, PrintsItsVersion) {
+  EXPECT_THAT(Succeed({"--version"}), ContainsRegex("^stridewise [0-9]+\\.[0-9]+\\.[0-9]+\n$"));
+  EXPECT_EQ(Succeed({"version"}), Succeed({"--version"}));
+}
+
+TEST_F(Cli, TakesWordsAsPeopleTypeThem) {
+  Save("home/in", {{"a.weight", Wave({1, 32})}});
+  const auto at_home = [] { setenv("HOME", fs::absolute("home").c_str(), 1); };
+  EXPECT_EQ(Finish(Start({"quantize", "~/in", "--output=~/q", "--format=MXFP4"}, at_home)).err, "");
+  EXPECT_EQ(Load("home/q", "a.weight_packed").numel(), 16);
+  Succeed({"dequantize", "home/q", "-o=back", "--dtype", "FP16"});
+  EXPECT_EQ(Load("back", "a.weight").dtype(), DType::kFloat16);
+  EXPECT_EQ(Succeed({"help", "estimate"}), Succeed({"estimate", "--help"}));
+
+  ExpectFailure({"quantize", "home/in", "-o", "--json"}, 2, "-o takes a path, not '--json'");
+  ExpectFailure({"profile", "H100", "-o", "-"}, 2, "-o takes a path, not '-'");
+  EXPECT_THAT(ListFiles(), ElementsAre("back", "home"));
 }
 
 TEST_F(Cli, StartsRelativePathsWhereBazelRunWasTyped) {
@@ -430,6 +455,7 @@ TEST(Config, ChangesOneMemberAndNothingElse) {
 
 TEST(Terminal, EscapesAllButText) {
   EXPECT_EQ(Printable("größe 重み 🙂"), "größe 重み 🙂");
+  EXPECT_EQ(Printable("\xD8\x9C\xE2\x80\x8F"), R"(\u061c\u200f)");
   EXPECT_EQ(Printable("\t\x7F\xC2\x85\xE2\x80\xA8\x9B\xE2\x80"),
             R"(\x09\x7f\u0085\u2028\x9b\xe2\x80)");
 }
