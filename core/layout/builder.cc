@@ -59,14 +59,33 @@ const char* LayoutBuilder::Fill(CheckedInt offset, Layout& layout) const {
 }
 
 absl::StatusOr<Layout> LayoutBuilder::Build(absl::string_view operation, CheckedInt offset) const {
-  if (rank_ > kMaxRank) return RankError(operation, rank_);
-  Layout layout;
-  if (const char* problem = Fill(offset, layout)) [[unlikely]] {
+  // Filled where the caller wants it: a copy would wait for the stores that it reads.
+  absl::StatusOr<Layout> result(std::in_place);
+  if (rank_ > kMaxRank) [[unlikely]] {
+    result = RankError(operation, rank_);
+  } else if (const char* problem = Fill(offset, *result)) [[unlikely]] {
     const auto rank = static_cast<size_t>(rank_);
-    return InvalidArgument(operation, ": ", problem, " in sizes ", FormatInts({sizes_, rank}),
-                           ", strides ", FormatInts({strides_, rank}), ", offset ", offset.value());
+    result =
+        InvalidArgument(operation, ": ", problem, " in sizes ", FormatInts({sizes_, rank}),
+                        ", strides ", FormatInts({strides_, rank}), ", offset ", offset.value());
   }
-  return layout;
+  return result;
+}
+
+absl::StatusOr<Layout> LayoutBuilder::Regroup(const Layout& layout, IntSpan sizes,
+                                              const int64_t* strides) {
+  absl::StatusOr<Layout> result(std::in_place);
+  const int64_t rank = std::ssize(sizes);
+  result->rank_ = rank;
+  result->offset_ = layout.offset_;
+  result->numel_ = layout.numel_;
+  result->span_begin_ = layout.span_begin_;
+  result->span_end_ = layout.span_end_;
+  for (int64_t d = 0; d < rank; ++d) {
+    result->dims_[d] = sizes[d];
+    result->dims_[rank + d] = strides[d];
+  }
+  return result;
 }
 
 absl::Status CheckSizes(absl::string_view operation, IntSpan sizes) {

@@ -32,6 +32,11 @@ class LayoutBuilder {
   // Errors name `operation`.
   absl::StatusOr<Layout> Build(absl::string_view operation, CheckedInt offset) const;
 
+  // The very elements of `layout`, which is not empty, under other sizes and strides. They keep the
+  // rules because they did before.
+  static absl::StatusOr<Layout> Regroup(const Layout& layout, IntSpan sizes,
+                                        const int64_t* strides);
+
  private:
   // Fills `layout`. Returns the rule that it breaks, or null.
   const char* Fill(CheckedInt offset, Layout& layout) const;

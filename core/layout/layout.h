@@ -37,7 +37,7 @@ std::string FormatInts(IntSpan values);
 class Layout {
  public:
   // Rank 0: one element, at offset 0.
-  Layout() = default;
+  Layout() {}  // NOLINT(modernize-use-equals-default): `Layout()` would then zero all of dims_.
 
   // InvalidArgument unless the result satisfies the rules above.
   static absl::StatusOr<Layout> Make(IntSpan sizes, IntSpan strides, int64_t offset = 0);

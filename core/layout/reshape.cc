@@ -38,6 +38,17 @@ bool FindViewStrides(const Layout& layout, IntSpan sizes, int64_t* strides) {
   return next < 0;
 }
 
+// Whether `sizes` need neither inferring nor refusing, as those of most views do not.
+bool HoldExactly(IntSpan sizes, int64_t numel) {
+  if (std::ssize(sizes) > kMaxRank) return false;
+  CheckedInt product = 1;
+  for (int64_t size : sizes) {
+    if (size <= 0) return false;
+    product *= size;
+  }
+  return product.ok() && product.value() == numel;
+}
+
 }  // namespace
 
 absl::StatusOr<IntVector> InferSizes(absl::string_view operation, IntSpan sizes, int64_t numel) {
@@ -72,19 +83,18 @@ absl::StatusOr<IntVector> InferSizes(absl::string_view operation, IntSpan sizes,
 }
 
 absl::StatusOr<Layout> View(const Layout& layout, IntSpan sizes) {
-  const absl::StatusOr<IntVector> inferred = InferSizes("view", sizes, layout.numel());
-  if (!inferred.ok()) return inferred.status();
-  sizes = *inferred;
-  if (layout.empty()) {
-    if (sizes == layout.sizes()) return layout;
-    return Layout::RowMajor(sizes, layout.offset());
+  if (!HoldExactly(sizes, layout.numel())) {
+    SW_ASSIGN_OR_RETURN(const IntVector inferred, InferSizes("view", sizes, layout.numel()));
+    if (!layout.empty()) return View(layout, inferred);
+    if (IntSpan(inferred) == layout.sizes()) return layout;
+    return Layout::RowMajor(inferred, layout.offset());
   }
   int64_t strides[kMaxRank];
   if (!FindViewStrides(layout, sizes, strides)) {
     return InvalidArgument("view: no strides give sizes ", FormatInts(sizes), " over ", layout,
                            "; reshape copies when it must");
   }
-  return Layout::Make(sizes, {strides, sizes.size()}, layout.offset());
+  return LayoutBuilder::Regroup(layout, sizes, strides);
 }
 
 absl::StatusOr<Layout> Reinterpret(const Layout& layout, int64_t from_size, int64_t to_size) {

@@ -27,6 +27,7 @@ sw_library(
         "buffer.h",
         "device.h",
         "pin.h",
+        "spin_lock.h",
         "storage.h",
         "storage_state.h",
         "stream.h",

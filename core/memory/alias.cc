@@ -21,7 +21,7 @@ Device DeviceOf(const std::shared_ptr<Stream>& stream) {
 }  // namespace
 
 Alias::Alias(const Alias& parent, const Layout& layout, DType dtype) : Alias(layout, dtype) {
-  const std::lock_guard lock(parent.state_->mutex);
+  const std::lock_guard lock(parent.state_->registry_lock);
   Link(*parent.state_);
 }
 
@@ -33,6 +33,7 @@ absl::Status Alias::Attach(const Storage& storage) {
     return InvalidArgument("a view of ", ToString(), " reaches past the storage's ", state.nbytes,
                            " bytes");
   }
+  const std::lock_guard registry_lock(state.registry_lock);
   if (state.first_alias == nullptr) state.self = storage.state_;
   Link(state);
   return absl::OkStatus();
@@ -48,9 +49,9 @@ void Alias::Link(internal::StorageState& state) {
 
 Alias::~Alias() {
   if (state_ == nullptr) return;
-  // Declared before the lock: dropping it may destroy the mutex and run the buffer's deleter.
+  // Declared before the lock: dropping it may destroy that lock and run the buffer's deleter.
   std::shared_ptr<internal::StorageState> last_reference;
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(state_->registry_lock);
   *link_to_this_ = next_;
   if (next_ != nullptr) next_->link_to_this_ = link_to_this_;
   if (--state_->alias_count == 0) last_reference = std::move(state_->self);

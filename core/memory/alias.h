@@ -50,7 +50,7 @@ class Alias {
   // The error that a pin would give, without taking one.
   absl::Status CheckAccess(Access access, const std::shared_ptr<Stream>& stream) const;
 
-  // The next in the registry. Needs the storage's lock.
+  // The next in the registry. Needs the registry's lock.
   const Alias* next() const { return next_; }
 
   // "float32, sizes (2, 3), strides (3, 1), offset 0"

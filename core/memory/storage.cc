@@ -85,10 +85,11 @@ absl::Status CheckUnpinned(const StorageState& state) {
       state.device.is_host() ? "" : "; a stream keeps its pins until it is synchronized");
 }
 
-absl::Status CheckResizable(const StorageState& state, int64_t nbytes) {
+absl::Status CheckResizable(StorageState& state, int64_t nbytes) {
   SW_RETURN_IF_ERROR(CheckUnpinned(state));
   if (state.borrowed) return FailedPrecondition("the storage borrows its memory");
   if (nbytes >= state.nbytes) return absl::OkStatus();
+  const std::lock_guard lock(state.registry_lock);
   for (const Alias* alias = state.first_alias; alias != nullptr; alias = alias->next()) {
     if (alias->end_byte() > nbytes) {
       return FailedPrecondition(nbytes, " bytes would cut a live view that needs ",
@@ -163,9 +164,13 @@ uintptr_t Storage::address() const {
   return reinterpret_cast<uintptr_t>(state_->buffer.data());
 }
 
+int64_t Storage::alias_count() const {
+  const std::lock_guard lock(state_->registry_lock);
+  return state_->alias_count;
+}
+
 bool Storage::released() const { return Read(*state_, &StorageState::released); }
 uint64_t Storage::version() const { return Read(*state_, &StorageState::version); }
-int64_t Storage::alias_count() const { return Read(*state_, &StorageState::alias_count); }
 int64_t Storage::pin_count() const { return Read(*state_, &StorageState::pins); }
 
 absl::StatusOr<ReadPin> Storage::PinRead(Device user) const {

@@ -14,6 +14,7 @@
 #include "stridewise/core/memory/buffer.h"
 #include "stridewise/core/memory/device.h"
 #include "stridewise/core/memory/pin.h"
+#include "stridewise/core/memory/spin_lock.h"
 
 namespace stridewise::internal {
 
@@ -35,7 +36,7 @@ struct StorageState : std::enable_shared_from_this<StorageState> {
   std::shared_ptr<Allocator> allocator;
   Device device;
 
-  // Guards all below. Not absl::Mutex, which ThreadSanitizer cannot see into when it is prebuilt.
+  // Guards this group. Not absl::Mutex, which ThreadSanitizer cannot see into when it is prebuilt.
   std::mutex mutex;
   Buffer buffer;
   int64_t nbytes = 0;  // Outlasts a release. Every alias lies within it.
@@ -44,6 +45,9 @@ struct StorageState : std::enable_shared_from_this<StorageState> {
   int64_t pins = 0;
   uint64_t version = 0;
 
+  // Guards this group, and is taken after `mutex`. A view of a view needs no other lock: it lies
+  // within its parent, which the storage cannot shrink below.
+  SpinLock registry_lock;
   Alias* first_alias = nullptr;
   int64_t alias_count = 0;
   // Set while there are aliases. They share this one reference, which spares each view two atomic
