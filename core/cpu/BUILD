@@ -37,6 +37,7 @@ sw_library(
         "arithmetic.cc",
         "attention.cc",
         "attention_backward.cc",
+        "copy.cc",
         "cpu_backend.cc",
         "matmul.cc",
         "mx_matrices.cc",
@@ -44,6 +45,7 @@ sw_library(
     hdrs = [
         "arithmetic.h",
         "attention.h",
+        "copy.h",
         "cpu_backend.h",
         "matmul.h",
         "mx_matrices.h",
@@ -55,6 +57,7 @@ sw_library(
         ":attention_blocks",
         ":embedding_simd",
         ":matmul_simd",
+        ":permute",
         ":short_runs",
         ":simd",
         ":tasks",
@@ -65,6 +68,7 @@ sw_library(
         "//core/kernel:matmul_args",
         "//core/kernel:thread_pool",
         "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/types:span",
         "@highway//:hwy",
     ],
 )
@@ -99,10 +103,12 @@ sw_library(
     ],
     hdrs = [
         "bytes-inl.h",
+        "channels-inl.h",
         "convert.h",
         "e2m1-inl.h",
         "move.h",
         "mx.h",
+        "mx_decode-inl.h",
         "mx_encode-inl.h",
         "processor.h",
         "simd_targets.h",
@@ -122,6 +128,7 @@ sw_library(
 _PER_TARGET_MATMUL_SOURCES = [
     "matmul_pack.cc",
     "matmul_panel.cc",
+    "matmul_weights.cc",
 ]
 
 sw_library(
@@ -131,6 +138,7 @@ sw_library(
         "lookahead.h",
         "matmul_pack.h",
         "matmul_panel.h",
+        "matmul_weights.h",
     ],
     textual_hdrs = _PER_TARGET_MATMUL_SOURCES,
     visibility = ["//visibility:private"],
@@ -184,6 +192,27 @@ sw_library(
         "//core/kernel:thread_pool",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
+        "@highway//:hwy",
+    ],
+)
+
+sw_library(
+    name = "permute",
+    srcs = [
+        "permutation.cc",
+        "permute.cc",
+    ],
+    hdrs = [
+        "line_writer-inl.h",
+        "permutation.h",
+        "permute.h",
+    ],
+    textual_hdrs = ["permute.cc"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":simd",
+        "//core/base:checked_int",
+        "//core/kernel:args",
         "@highway//:hwy",
     ],
 )
@@ -250,6 +279,7 @@ sw_test(
 
 sw_test(
     name = "matmul_test",
+    size = "medium",
     deps = [
         ":cpu_backend",
         ":reference_backend",

@@ -13,13 +13,25 @@
 #include "hwy/highway.h"
 #include "stridewise/core/cpu/tile.h"
 
+// HWY_INLINE for a long function with many callers. Under a sanitizer each copy takes seconds to
+// compile.
+#if HWY_IS_ASAN || HWY_IS_TSAN
+#define SW_LARGE_INLINE HWY_NOINLINE
+#else
+#define SW_LARGE_INLINE HWY_INLINE
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr int64_t kCacheLine = 64;
-inline constexpr int64_t kVectorBytes = hn::MaxLanes(hn::ScalableTag<uint8_t>());
+
+using ByteTag = hn::ScalableTag<uint8_t>;
+using Bytes = hn::Vec<ByteTag>;
+inline constexpr int64_t kVectorBytes = hn::MaxLanes(ByteTag());
+HWY_INLINE Bytes Byte(int bits) { return hn::Set(ByteTag(), static_cast<uint8_t>(bits)); }
 
 // How far `address` is below the next cache line.
 HWY_INLINE int64_t BytesToLine(const std::byte* address) {
@@ -47,11 +59,13 @@ HWY_INLINE void StoreBytes(V v, std::byte* to, bool stream = false) {
   hn::StoreU(hn::BitCast(d, v), d, reinterpret_cast<uint8_t*>(to));
 }
 
-// Asks the second-level cache for a line that may lie outside the buffer of `base`.
+// Asks the second-level cache, or with 3 the first, for a line that may lie outside the buffer of
+// `base`.
+template <int kLocality = 2>
 HWY_INLINE void PrefetchBeyond(const std::byte* base, int64_t offset) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kLocality);
 }
 
 // Keeps memory busy ahead of a loop that reads a run from start to end. Addresses are integers

@@ -1,70 +1,22 @@
 #include "stridewise/core/cpu/cpu_backend.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 #include <type_traits>
 
 #include "stridewise/core/cpu/arithmetic.h"
 #include "stridewise/core/cpu/attention.h"
-#include "stridewise/core/cpu/convert.h"
+#include "stridewise/core/cpu/copy.h"
 #include "stridewise/core/cpu/embedding.h"
 #include "stridewise/core/cpu/matmul.h"
-#include "stridewise/core/cpu/move.h"
 #include "stridewise/core/cpu/mx.h"
 #include "stridewise/core/cpu/mx_matrices.h"
-#include "stridewise/core/cpu/short_runs.h"
 #include "stridewise/core/cpu/staging.h"
-#include "stridewise/core/cpu/tasks.h"
 #include "stridewise/core/cpu/tiling.h"
 
 namespace stridewise::cpu {
 namespace {
-
-// The tile of an operation that needs no staging: long enough to hide the cost of a call, and short
-// enough to share among threads.
-constexpr int64_t kRunElements = int64_t{1} << 16;
-
-// A transposing tile reads runs of a page, and writes to no more pages than the TLB holds.
-constexpr int64_t kTransposedSide = 1024;
-
-template <int kOperands, typename Byte>
-Tile<Byte> TileOf(const Tiling<kOperands>& tiling, const typename Tiling<kOperands>::Piece& piece,
-                  int operand, Byte* base) {
-  return {base + piece.offsets[operand], tiling.row_stride(operand), tiling.col_stride(operand)};
-}
-
-void Move(const CopyArgs& args, const Tiling<2>& tiling, ThreadPool& pool) {
-  // One that streams writes runs of a page too.
-  const bool streaming = tiling.stores() == Stores::kStreaming;
-  const int64_t side =
-      std::max(kTransposedSide, streaming ? 4096 / ElementSize(args.dst_dtype) : 0);
-  const int64_t cols = std::min(tiling.cols(), tiling.transposes() ? side : kRunElements);
-  const int64_t rows = std::max(kRunElements / cols, tiling.transposes() ? kTransposedSide : 1);
-  tiling.Run({rows, cols}, pool, [&](const Tiling<2>::Piece& piece) {
-    MoveTile(TileOf(tiling, piece, CopyArgs::kDst, args.dst),
-             TileOf(tiling, piece, CopyArgs::kSrc, args.src), piece.shape,
-             ElementSize(args.dst_dtype), tiling.stores());
-  });
-}
-
-void Cast(const CopyArgs& args, const Tiling<2>& tiling, ThreadPool& pool) {
-  constexpr size_t kBytes = kStagedElements * sizeof(double);
-  const bool streaming = tiling.stores() == Stores::kStreaming;
-  const auto cast = [&](const Tiling<2>::Piece& piece) {
-    Staged<const std::byte, kBytes> src(TileOf(tiling, piece, CopyArgs::kSrc, args.src),
-                                        piece.shape, ElementSize(args.src_dtype));
-    // Staging the result is what streams it: the conversions store through the cache.
-    Staged<std::byte, kBytes> dst(TileOf(tiling, piece, CopyArgs::kDst, args.dst), piece.shape,
-                                  ElementSize(args.dst_dtype), /*force=*/streaming);
-    ConvertRun(dst.destination(), args.dst_dtype, src.Read(), args.src_dtype,
-               piece.shape.rows * piece.shape.cols);
-    dst.Flush(tiling.stores());
-  };
-  tiling.Run(StagedShape(tiling.cols(), tiling.transposes()), pool, cast);
-}
 
 // Calls `run(values, codes, scales, blocks, stores)` on packed runs of blocks.
 template <typename Args, typename Run>
@@ -85,14 +37,14 @@ void ForEachMxRun(const Args& args, const CpuTuning& tuning, ThreadPool& pool, c
 
   tiling.Run(shape, pool, [&](const Tiling<3>::Piece& piece) {
     const TileShape elements{piece.shape.rows, piece.shape.cols * kMxBlockSize};
-    Tile<ValueByte> value_tile = TileOf(tiling, piece, MxLoop::kValues, args.values);
-    Tile<MxByte> code_tile = TileOf(tiling, piece, MxLoop::kCodes, args.codes);
+    Tile<ValueByte> value_tile = tiling.TileOf(piece, MxLoop::kValues, args.values);
+    Tile<MxByte> code_tile = tiling.TileOf(piece, MxLoop::kCodes, args.codes);
     value_tile.col_stride = loop.value_stride;
     code_tile.col_stride = loop.code_stride;
     Staged<ValueByte, kStagedElements * sizeof(float)> values(value_tile, elements, value_size);
     Staged<MxByte, kStagedElements> codes(code_tile, elements, 1);
     Staged<MxByte, kRunElements / kMxBlockSize> scales(
-        TileOf(tiling, piece, MxLoop::kScales, args.scales), piece.shape, 1);
+        tiling.TileOf(piece, MxLoop::kScales, args.scales), piece.shape, 1);
     run(values, codes, scales, piece.shape.rows * piece.shape.cols, tiling.stores());
   });
 }
@@ -102,36 +54,12 @@ class Cpu final : public Backend {
   explicit Cpu(CpuTuning tuning) : tuning_(tuning) {}
 
   absl::Status Copy(const CopyArgs& args, ThreadPool& pool) const override {
-    if (const int64_t bytes = ShortRunBytes(args, tuning_.task_bytes)) {
-      std::memcpy(args.dst, args.src, bytes);  // Too small to repay any planning.
-      return absl::OkStatus();
-    }
-    const Tiling<2> tiling(args.loop, args.loop.dims[0].strides,
-                           ElementSize(args.dst_dtype) + ElementSize(args.src_dtype), tuning_);
-    if (args.dst_dtype == args.src_dtype) {
-      Move(args, tiling, pool);
-    } else {
-      Cast(args, tiling, pool);
-    }
+    RunCopy(args, tuning_, pool);
     return absl::OkStatus();
   }
 
   absl::Status CopyMany(absl::Span<const CopyArgs> copies, ThreadPool& pool) const override {
-    int64_t bytes = 0;  // Read plus written, by the short runs.
-    for (const CopyArgs& args : copies) {
-      const int64_t run_bytes = ShortRunBytes(args, tuning_.task_bytes);
-      bytes += 2 * run_bytes;
-      if (run_bytes == 0) Copy(args, pool).IgnoreError();  // It cannot fail.
-    }
-    if (bytes == 0) return absl::OkStatus();
-    // Sooner than for one copy: the arguments and views of all these fill the cache too.
-    const Stores stores =
-        bytes >= tuning_.streaming_bytes / 2 ? Stores::kStreaming : Stores::kCached;
-    const int64_t share = CeilDiv(std::ssize(copies),
-                                  TaskCount(static_cast<double>(bytes), tuning_.task_bytes, pool));
-    pool.ParallelFor(CeilDiv(std::ssize(copies), share), [&](int64_t task) {
-      MoveShortRuns(copies.subspan(task * share, share), tuning_.task_bytes, stores);
-    });
+    RunCopies(copies, tuning_, pool);
     return absl::OkStatus();
   }
 

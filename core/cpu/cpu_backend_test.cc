@@ -103,6 +103,18 @@ TEST(CpuBackend, QuantizesEveryBFloat16UnderEveryScale) {
   }
 }
 
+TEST(CpuBackend, QuantizesEveryBFloat16ToFourBits) {
+  // The largest element has the significand 1.5, and under kFloor larger ones saturate.
+  std::vector<int> leaders = {0x7F7F, 0x7F80};
+  for (int exponent : {0, 1, 2, 3, 4, 5, 6, 7, 8, 126, 127, 128, 252, 253, 254}) {
+    for (int mantissa : {0x40, 0x7F}) leaders.push_back(exponent << 7 | mantissa);
+  }
+  const Tensor values = FromBits(UnderEachLeader(leaders, 0x7F80), kBFloat16);
+  for (MxRounding rounding : {MxRounding::kRceil, MxRounding::kFloor}) {
+    ExpectMatchesReference(Quantizing(values, {MxElement::kE2M1, rounding}));
+  }
+}
+
 TEST(CpuBackend, QuantizesEveryFloat16UnderEveryScale) {
   std::vector<int> leaders = {0x7BFF, 0x7C00};
   for (int exponent = 0; exponent < 31; ++exponent) leaders.push_back(exponent << 10 | 0x300);
@@ -132,8 +144,8 @@ TEST(CpuBackend, ChoosesTheScaleForEveryMaximumInEveryMode) {
 
 TEST(CpuBackend, DequantizesEveryCodeUnderEveryScale) {
   const Tensor bytes = Counting({256}, kUInt8);
-  const Tensor scales = Ok(Ok(bytes.View({256, 1})).Expand({256, 8}));
-  for (DType element : {kFloat8E4M3, kFloat8E5M2}) {
+  for (DType element : {kFloat8E4M3, kFloat8E5M2, kUInt8}) {
+    const Tensor scales = Ok(Ok(bytes.View({256, 1})).Expand({256, element == kUInt8 ? 16 : 8}));
     const MxTensor mx{Ok(Ok(bytes.ViewAsDType(element)).Expand({256, 256})), scales};
     for (DType dtype : {kFloat32, kBFloat16, kFloat16}) {
       ExpectMatchesReference([&](const Context& context) {
@@ -156,10 +168,12 @@ TEST(CpuBackend, DequantizesEveryCodeAmongPlainOnes) {
       const Tensor each = Ok(FromBits(scales, kUInt8).View({1, -1}));
       const MxTensor rowwise{data, Ok(each.Narrow(1, 0, data.numel() / kMxBlockSize))};
       const MxTensor columnwise{data, each, MxDirection::kColumnwise};
-      ExpectMatchesReference([&](const Context& context) {
-        return std::vector{Ok(DequantizeMx(context, rowwise, kBFloat16)),
-                           Ok(DequantizeMx(context, columnwise, kBFloat16))};
-      });
+      for (DType dtype : {kFloat32, kBFloat16, kFloat16}) {
+        ExpectMatchesReference([&](const Context& context) {
+          return std::vector{Ok(DequantizeMx(context, rowwise, dtype)),
+                             Ok(DequantizeMx(context, columnwise, dtype))};
+        });
+      }
     }
   }
 }
@@ -213,6 +227,43 @@ TEST(CpuBackend, TransposesAcrossTilesAtEveryAlignment) {
           results.push_back(buffer);
         }
         return results;
+      });
+    }
+  }
+}
+
+// Each shape takes several tiles or pieces, and the offset moves both sides off their cache lines.
+TEST(CpuBackend, PermutesRunsOfSeveralDimensions) {
+  struct Case {
+    DType dtype;
+    IntVector sizes;
+    IntVector dims;
+  };
+  const Case cases[] = {
+      {kFloat64, {9, 11, 7, 10, 13}, {4, 3, 2, 1, 0}},
+      {kFloat32, {4, 8, 4, 8, 16, 8}, {5, 3, 1, 4, 0, 2}},
+      {kInt16, {2, 24, 33, 35}, {0, 2, 3, 1}},  // Short rows that join in the destination.
+      {kUInt8, {8300, 65}, {1, 0}},
+      {kUInt8, {70, 1027}, {1, 0}},       // A last tile with less than a line of rows.
+      {kInt16, {140, 21, 2}, {1, 0, 2}},  // Pairs move as one element.
+      {kUInt8, {21, 140, 503}, {1, 0, 2}},
+      {kUInt8, {35, 1030, 17}, {1, 0, 2}},
+      {kFloat32, {3, 5, 32, 6, 32}, {1, 3, 0, 2, 4}},
+      {kUInt8, {2, 4200, 3}, {0, 2, 1}},
+      {kUInt8, {2, 4, 4200}, {0, 2, 1}},
+      {kInt16, {320, 4}, {1, 0}},
+      {kFloat32, {3, 321}, {1, 0}},
+  };
+  for (const Case& c : cases) {
+    const int64_t count = Ok(Layout::RowMajor(c.sizes)).numel();
+    for (int64_t offset : {0, 3}) {
+      SCOPED_TRACE(absl::StrCat(c.dtype, FormatInts(c.sizes), ", offset ", offset));
+      const Tensor memory = Ok(RandomBits({count + offset}, c.dtype).Narrow(0, offset, count));
+      const Tensor src = Ok(Ok(memory.View(c.sizes)).Permute(c.dims));
+      ExpectMatchesReference([&](const Context& context) {
+        const Tensor buffer = Ok(Zeros(context, {count + 64}, c.dtype));
+        SW_EXPECT_OK(Copy(context, Ok(Ok(buffer.Narrow(0, offset, count)).View(src.sizes())), src));
+        return std::vector{buffer};
       });
     }
   }

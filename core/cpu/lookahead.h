@@ -27,20 +27,18 @@ class Lookahead {
 
   // Goes in order of address, which lets the hardware prefetcher run further ahead still.
   void Step() {
-    for (uintptr_t left = lines_per_step_; left > 0 && runs_ > 0;) {
-      const uintptr_t lines = std::min(left, (run_ + run_bytes_ - next_ + kLine - 1) / kLine);
-      for (uintptr_t i = 0; i < lines; ++i) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        __builtin_prefetch(reinterpret_cast<const void*>(next_ + i * kLine), 0, kSecondLevel);
-      }
-      left -= lines;
-      next_ += lines * kLine;
-      if (next_ >= run_ + run_bytes_) {
+    uintptr_t next = next_;
+    for (int64_t left = lines_per_step_; left > 0 && runs_ > 0; --left) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(next), 0, kSecondLevel);
+      next += kLine;
+      if (next >= run_ + run_bytes_) [[unlikely]] {
         run_ += stride_;
-        next_ = run_ & ~(kLine - 1);
+        next = run_ & ~(kLine - 1);
         --runs_;
       }
     }
+    next_ = next;
   }
 
  private:
@@ -53,7 +51,7 @@ class Lookahead {
   uintptr_t run_bytes_ = 0;
   uintptr_t stride_ = 0;
   int64_t runs_ = 0;
-  uintptr_t lines_per_step_ = 0;
+  int64_t lines_per_step_ = 0;
 };
 
 }  // namespace stridewise::cpu

@@ -13,6 +13,7 @@
 #include "stridewise/core/cpu/lookahead.h"
 #include "stridewise/core/cpu/matmul_pack.h"
 #include "stridewise/core/cpu/matmul_panel.h"
+#include "stridewise/core/cpu/matmul_weights.h"
 #include "stridewise/core/cpu/move.h"
 
 // A task computes one block of a result, whose sums stay in the second-level cache. For each slab
@@ -169,13 +170,11 @@ class Task {
 
   void AddSlab(int64_t start, int64_t depth, int64_t col, float* sums, Lookahead& ahead) {
     const int64_t cols = std::min(kPanelCols, cols_ - col);
+    RightStrip right(product_.b, start, col_ + col, {depth, cols}, plan_.paired);
     for (int64_t k = 0; k < depth; k += plan_.panel_depth) {
       const int64_t panel_depth = std::min(plan_.panel_depth, depth - k);
-      for (int64_t r = 0; r < panel_depth; r += kPackSide) {
-        PackSquare(product_.b, start + k + r, col_ + col,
-                   {std::min(kPackSide, panel_depth - r), cols}, panel_ + r * kPanelCols,
-                   kPanelCols, ahead);
-      }
+      float* square = panel_;
+      for (int64_t r = 0; r < panel_depth; r += kPackSide) square = right.PackNext(square, ahead);
       const PanelProduct product{sums,
                                  slab_ + (plan_.paired ? k / 2 : k),
                                  plan_.slab_stride(),
@@ -184,12 +183,7 @@ class Task {
                                  cols,
                                  panel_depth,
                                  start + k > 0};
-      if (plan_.paired) {
-        PairRight(panel_, panel_depth);
-        MultiplyPairedPanel(product);
-      } else {
-        MultiplyPanel(product);
-      }
+      (plan_.paired ? MultiplyPairedPanel : MultiplyPanel)(product);
     }
   }
 

@@ -49,6 +49,15 @@ void ForEachKernel(const Check& check) {
   }
 }
 
+void ExpectSameValues(const std::vector<double>& got, const std::vector<double>& wanted,
+                      DType dtype) {
+  ASSERT_EQ(got.size(), wanted.size());
+  for (size_t i = 0; i < got.size(); ++i) {
+    ASSERT_TRUE(got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i])))
+        << DTypeName(dtype) << " element " << i << ": " << got[i] << " for " << wanted[i];
+  }
+}
+
 TEST(BlockedMatmul, AgreesWithTheReferenceAcrossBlocks) {
   std::mt19937 random(1);
   for (const auto& [rows, depth, cols] : std::vector<std::array<int64_t, 3>>{
@@ -79,12 +88,42 @@ TEST(BlockedMatmul, DecodesEveryCodeUnderEveryScale) {
     const MxTensor mx{codes, Ok(all.Expand({256, 1, dtype == kUInt8 ? 16 : 8}))};
     const std::vector<double> wanted = Values(Ok(DequantizeMx(Reference(), mx)));
     ForEachKernel([&](const Context& context) {
-      const std::vector<double> got = Values(Ok(Matmul(context, one, mx)));
-      for (size_t i = 0; i < got.size(); ++i) {
-        ASSERT_TRUE(got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i])))
-            << DTypeName(dtype) << " element " << i << ": " << got[i] << " for " << wanted[i];
-      }
+      ExpectSameValues(Values(Ok(Matmul(context, one, mx))), wanted, dtype);
     });
+  }
+}
+
+// Whole squares of weights take a path of their own, and plain codes another within it. Each column
+// holds one unusual code, which the identity on the left brings out.
+TEST(BlockedMatmul, DecodesEveryCodeInSquaresOfWeights) {
+  constexpr int64_t kDepth = 128;
+  std::vector<float> ones(kDepth * kDepth);
+  for (int64_t i = 0; i < kDepth; ++i) ones[i * kDepth + i] = 1;
+  const Tensor identity = Ok(
+      Cast(TestContext(), Ok(FromValues<float>(TestContext(), {kDepth, kDepth}, ones)), kBFloat16));
+  for (DType dtype : {kFloat8E4M3, kFloat8E5M2, kUInt8}) {
+    const int64_t bytes = dtype == kUInt8 ? kDepth / 2 : kDepth;
+    std::vector<uint8_t> codes(256 * bytes, 0x41);
+    for (int code = 0; code < 256; ++code) codes[code * bytes + code * 7 % bytes] = code;
+    const Tensor weights =
+        Ok(Ok(FromValues<uint8_t>(TestContext(), {256, bytes}, codes)).ViewAsDType(dtype));
+    const Tensor column_major =
+        Ok(Ok(Contiguous(TestContext(), Ok(weights.Transpose(0, 1)))).Transpose(0, 1));
+    for (int least : {20, 125, 237, 244}) {
+      std::vector<uint8_t> each(4 * 256);
+      for (size_t i = 0; i < each.size(); ++i) each[i] = least + i % 3;
+      const Tensor scales = Ok(FromValues<uint8_t>(TestContext(), {256, 4}, each));
+      for (const Tensor& data : {weights, column_major}) {
+        const MxTensor mx{data, scales};
+        const Tensor decoded = Ok(DequantizeMx(Reference(), mx));
+        const std::vector<double> wanted =
+            Values(Ok(Matmul(Reference(), identity, Transposed(decoded), kFloat32)));
+        ForEachKernel([&](const Context& context) {
+          ExpectSameValues(Values(Ok(Matmul(context, identity, Transposed(mx), kFloat32))), wanted,
+                           dtype);
+        });
+      }
+    }
   }
 }
 

@@ -7,7 +7,6 @@
 #include <cstring>
 #include <utility>
 
-#include "stridewise/core/cpu/processor.h"
 #include "stridewise/core/cpu/simd_targets.h"
 #include "stridewise/core/numeric/bits.h"
 
@@ -15,6 +14,7 @@
 
 #include "hwy/highway.h"
 #include "stridewise/core/cpu/bytes-inl.h"
+#include "stridewise/core/cpu/channels-inl.h"
 #include "stridewise/core/cpu/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -90,7 +90,13 @@ template <typename T>
 void Transpose(OutputTile dst, InputTile src, TileShape shape, Stores stores) {
   constexpr int64_t kSize = sizeof(T);
   constexpr int64_t kLine = kCacheLine / kSize;
-  if (std::min(shape.rows, shape.cols) < 16 / kSize) return MoveOneByOne<T>(dst, src, shape);
+  if (std::min(shape.rows, shape.cols) < 16 / kSize) {
+    constexpr int kMaxChannels = std::min<int>(4, 16 / kSize - 1);
+    const auto [row, col] = TransposeChannels<T, kMaxChannels>(dst, src, shape, stores);
+    if (row == shape.rows || col == shape.cols) return;
+    return MoveOneByOne<T>(dst.From(row, col), src.From(row, col),
+                           {shape.rows - row, shape.cols - col});
+  }
   if (shape.cols < kVectorBytes / kSize) {
     return TransposeStrips(hn::Full128<T>(), dst, src, shape, 0, shape.cols, shape.cols, false);
   }
@@ -99,23 +105,17 @@ void Transpose(OutputTile dst, InputTile src, TileShape shape, Stores stores) {
     TransposeStrips(d, dst, src, shape, first, end, std::max<int64_t>(kLine, 64), false);
   };
 
-  // Only whole lines stream. If each row starts elsewhere in a line, so does its share of them.
+  // Only whole lines stream, so each row must start at the same place in one.
   const int64_t head_bytes = BytesToLine(dst.data);
   const bool ragged = dst.row_stride % kCacheLine != 0 || head_bytes % kSize != 0;
-  const int64_t first = ragged ? 0 : head_bytes / kSize;
-  const int64_t slack = ragged ? kLine : 0;
-  const int64_t cols = (shape.cols - first - slack) / kLine * kLine;
-  if (stores == Stores::kCached || cols <= 0) return through_cache(0, shape.cols);
+  const int64_t first = head_bytes / kSize;
+  const int64_t end = first + (shape.cols - first) / kLine * kLine;
+  if (stores == Stores::kCached || ragged || end <= first) return through_cache(0, shape.cols);
 
-  if (!ragged && (StreamsSingleLines() || cols < 4 * kLine || shape.rows < kLine)) {
-    // Strips one line wide keep the source streams few enough for the hardware prefetcher.
-    TransposeStrips(d, dst, src, shape, first, first + cols, kLine, true);
-  } else if (shape.rows < kLine || !StagedTranspose<T>::Run(dst.From(0, first), src.From(0, first),
-                                                            {shape.rows, cols}, slack)) {
-    return through_cache(0, shape.cols);
-  }
-  through_cache(0, first + slack);
-  through_cache(first + cols, shape.cols);
+  // Strips one line wide keep the source streams few enough for the hardware prefetcher.
+  TransposeStrips(d, dst, src, shape, first, end, kLine, true);
+  through_cache(0, first);
+  through_cache(end, shape.cols);
 }
 
 template <typename T>

@@ -14,6 +14,7 @@
 
 #include "hwy/highway.h"
 #include "stridewise/core/cpu/e2m1-inl.h"
+#include "stridewise/core/cpu/mx_decode-inl.h"
 #include "stridewise/core/cpu/small_float-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -47,105 +48,45 @@ HWY_INLINE void DequantizeThroughFloat(std::byte* values, const std::byte* codes
   }
 }
 
-// Under these scales every finite element but zero is a normal bfloat16.
-template <typename Element>
-HWY_INLINE bool StaysNormal(const std::byte* scales, int64_t count) {
-  constexpr uint8_t kLeast = Element::kBias + Element::kMantissaBits;
-  constexpr uint8_t kRange = 254 - Element::kMaxExponent - kLeast;
-  uint8_t furthest = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    furthest = std::max(furthest, static_cast<uint8_t>(static_cast<uint8_t>(scales[i]) - kLeast));
-  }
-  return furthest <= kRange;
-}
-
-// What the scales of the lanes from element `i` on add to a bfloat16's bits, less the element's
-// bias.
-template <typename Element, MxDirection kDirection, class D>
-HWY_INLINE hn::Vec<D> Exponents(D d, const std::byte* scales, int64_t i) {
-  if constexpr (kDirection == MxDirection::kRowwise) {
-    const int scale = static_cast<int>(scales[i / kMxBlockSize]);
-    return hn::Set(d, static_cast<int16_t>((scale - Element::kBias) << 7));
-  } else {
-    const auto scale = LoadScales<kDirection>(d, scales, i);
-    return hn::ShiftLeft<7>(hn::Sub(scale, hn::Set(d, Element::kBias)));
-  }
-}
-
-// Needs no rounding and no multiply: the scale is added to the exponent field, in 16-bit lanes.
+// MxDecoder::Exponents for the lanes from element `i` on.
 template <typename Element, MxDirection kDirection>
-HWY_INLINE void DequantizeToNormalBf16(std::byte* values, const std::byte* codes,
-                                       const std::byte* scales, bool stream) {
-  const hn::ScalableTag<int16_t> d;
-  const auto set = [&](int bits) HWY_ATTR { return hn::Set(d, static_cast<int16_t>(bits)); };
-  constexpr int kOne = 1 << Element::kMantissaBits;
-  // How far a subnormal code lies above the code that its value would have if exponents went on
-  // below 1.
-  constexpr auto kExcess = [](int code) {
-    int normalised = code;
-    int exponents = 0;
-    for (; normalised < kOne; normalised *= 2) ++exponents;
-    return static_cast<uint8_t>(code - (normalised - exponents * kOne));
-  };
-  const auto excess =
-      hn::BitCast(d, hn::Dup128VecFromValues(hn::Repartition<uint8_t, decltype(d)>(), 0, kExcess(1),
-                                             kExcess(2), kExcess(3), kExcess(4), kExcess(5),
-                                             kExcess(6), kExcess(7), 0, 0, 0, 0, 0, 0, 0, 0));
-  for (int64_t i = 0; i < kMxBlockSize; i += hn::MaxLanes(d)) {
-    const auto exponent = Exponents<Element, kDirection>(d, scales, i);
-    const auto bits = hn::PromoteTo(d, LoadBytes(hn::Rebind<int8_t, decltype(d)>(), codes + i));
-    const auto code = hn::And(bits, set(0x7F));
-    const auto extended = hn::Sub(code, hn::TableLookupBytes(excess, hn::Min(code, set(8))));
-    auto result =
-        hn::IfThenZeroElse(hn::Eq(code, set(0)),
-                           hn::Add(hn::ShiftLeft<7 - Element::kMantissaBits>(extended), exponent));
-    if constexpr (Element::kHasInfinity) {
-      result = hn::IfThenElse(hn::Eq(code, set(Element::kOverflowCode)),
-                              set(BFloat16::kOverflowCode), result);
-    }
-    result = hn::OrAnd(result, bits, set(0x8000));
-    StoreBytes(
-        hn::IfThenElse(hn::Gt(code, set(Element::kOverflowCode)), set(BFloat16::kNanCode), result),
-        values + i * sizeof(BFloat16), stream);
+HWY_INLINE Halves Exponents(const std::byte* scales, int64_t i) {
+  if constexpr (kDirection == MxDirection::kRowwise) {
+    return MxDecoder<Element>::Exponents(static_cast<int>(scales[i / kMxBlockSize]));
+  } else {
+    return MxDecoder<Element>::Exponents(LoadScales<kDirection>(HalfTag(), scales, i));
+  }
+}
+
+// Rounds bfloat16 that are not NaN.
+template <typename Value>
+HWY_INLINE void StoreAs(Halves bf16, std::byte* to, bool stream) {
+  const auto values = hn::BitCast(hn::Rebind<hwy::bfloat16_t, HalfTag>(), bf16);
+  const Floats lower = hn::PromoteLowerTo(FloatTag(), values);
+  const Floats upper = hn::PromoteUpperTo(FloatTag(), values);
+  if constexpr (std::is_same_v<Value, BFloat16>) {
+    StoreBytes(bf16, to, stream);
+  } else if constexpr (kConvertsInHardware<Value>) {
+    StoreBytes(hn::Combine(hn::Twice<Float16Tag>(), hn::DemoteTo(Float16Tag(), upper),
+                           hn::DemoteTo(Float16Tag(), lower)),
+               to, stream);
+  } else {
+    StoreFloats<Value>(lower, to, stream);
+    StoreFloats<Value>(upper, to + kFloatLanes * sizeof(Value), stream);
   }
 }
 
 constexpr int64_t kPlainBlocks = 4;
+constexpr int64_t kPlainElements = kPlainBlocks * kMxBlockSize;
 
-// The same for kPlainBlocks at once, in half the steps, if every code is normal or zero. Nearly all
-// are. Otherwise it writes nothing and returns false.
-template <typename Element, MxDirection kDirection>
-HWY_INLINE bool DequantizePlain(std::byte* values, const std::byte* codes, const std::byte* scales,
-                                bool stream) {
-  constexpr int64_t kElements = kPlainBlocks * kMxBlockSize;
-  constexpr int kShift = 7 - Element::kMantissaBits;
-  const hn::ScalableTag<uint8_t> bytes;
-  auto least = hn::Set(bytes, 0xFF);
-  auto largest = hn::Zero(bytes);
+template <typename Element>
+HWY_INLINE bool AllPlain(const std::byte* codes) {
+  typename MxDecoder<Element>::Screen screen;
   HWY_UNROLL(8)
-  for (int64_t i = 0; i < kElements; i += kVectorBytes) {
-    const auto code = hn::And(LoadBytes(bytes, codes + i), hn::Set(bytes, 0x7F));
-    least = hn::Min(least, hn::Sub(code, hn::Set(bytes, 1)));
-    largest = hn::Max(largest, code);
+  for (int64_t i = 0; i < kPlainElements; i += kVectorBytes) {
+    screen.Add(LoadBytes(ByteTag(), codes + i));
   }
-  const auto excess =
-      hn::Or(hn::SaturatedSub(hn::Set(bytes, (1 << Element::kMantissaBits) - 1), least),
-             hn::SaturatedSub(largest, hn::Set(bytes, Element::kMaxCode)));
-  if (!hn::AllTrue(bytes, hn::Eq(excess, hn::Zero(bytes)))) return false;
-
-  const hn::ScalableTag<int16_t> d;
-  const auto set = [&](int bits) HWY_ATTR { return hn::Set(d, static_cast<int16_t>(bits)); };
-  HWY_UNROLL(8)
-  for (int64_t i = 0; i < kElements; i += hn::MaxLanes(d)) {
-    const auto bits = hn::ShiftLeft<kShift>(
-        hn::PromoteTo(d, LoadBytes(hn::Rebind<int8_t, decltype(d)>(), codes + i)));
-    const auto magnitude = hn::And(bits, set(0x7F << kShift));
-    const auto exponent = Exponents<Element, kDirection>(d, scales, i);
-    const auto scaled = hn::IfThenZeroElse(hn::Eq(magnitude, hn::Zero(d)), exponent);
-    StoreBytes(hn::Add(hn::And(bits, set(0x8000 | 0x7F << kShift)), scaled),
-               values + i * sizeof(BFloat16), stream);
-  }
-  return true;
+  return screen.AllPlain();
 }
 
 template <typename Value, typename Element, MxDirection kDirection>
@@ -154,31 +95,41 @@ void DequantizeRow(std::byte* values, const std::byte* codes, const std::byte* s
   constexpr bool kPairs = std::is_same_v<Element, Float4E2M1>;
   constexpr int64_t kCodeBytes = kPairs ? kMxBlockSize / 2 : kMxBlockSize;
   using Wide = std::conditional_t<kPairs, Float8E4M3, Element>;
-  constexpr bool kBf16 = std::is_same_v<Value, BFloat16>;
+  using Decoder = MxDecoder<Wide>;
   constexpr int64_t kScaleBytes = kDirection == MxDirection::kRowwise ? 1 : kMxBlockSize;
   const Prefetcher prefetcher(steps * kCodeBytes);
-  const bool all_normal = kBf16 && StaysNormal<Wide>(scales, steps * kScaleBytes);
+  const bool all_normal = Decoder::StaysNormal(scales, steps * kScaleBytes);
   for (int64_t step = 0; step < steps; step += kPlainBlocks) {
     const int64_t blocks = std::min(kPlainBlocks, steps - step);
     std::byte* to = values + step * kMxBlockSize * sizeof(Value);
     const std::byte* from = codes + step * kCodeBytes;
     const std::byte* scale = scales + step * kScaleBytes;
     for (int64_t i = 0; i < kPlainBlocks * kCodeBytes; i += kCacheLine) prefetcher.After(from + i);
-    alignas(kCacheLine) std::byte widened[kPlainBlocks * kMxBlockSize];
+    alignas(kCacheLine) std::byte widened[kPlainElements];
     if constexpr (kPairs) {
-      for (int64_t b = 0; b < blocks; ++b)
+      for (int64_t b = 0; b < blocks; ++b) {
         WidenE2M1(widened + b * kMxBlockSize, from + b * kCodeBytes);
+      }
       from = widened;
     }
-    if (kBf16 && blocks == kPlainBlocks &&
-        (all_normal || StaysNormal<Wide>(scale, kPlainBlocks * kScaleBytes)) &&
-        DequantizePlain<Wide, kDirection>(to, from, scale, stream)) {
+    if (blocks == kPlainBlocks &&
+        (all_normal || Decoder::StaysNormal(scale, kPlainBlocks * kScaleBytes)) &&
+        (kPairs || AllPlain<Wide>(from))) {
+      HWY_UNROLL(8)
+      for (int64_t i = 0; i < kPlainElements; i += kHalfLanes) {
+        StoreAs<Value>(
+            Decoder::Plain(Decoder::Load(from + i), Exponents<Wide, kDirection>(scale, i)),
+            to + i * sizeof(Value), stream);
+      }
       continue;
     }
     HWY_UNROLL(1)
     for (int64_t b = 0; b < blocks; ++b) {
-      if (kBf16 && StaysNormal<Wide>(scale, kScaleBytes)) {
-        DequantizeToNormalBf16<Wide, kDirection>(to, from, scale, stream);
+      if (std::is_same_v<Value, BFloat16> && Decoder::StaysNormal(scale, kScaleBytes)) {
+        for (int64_t i = 0; i < kMxBlockSize; i += kHalfLanes) {
+          StoreBytes(Decoder::Any(Decoder::Load(from + i), Exponents<Wide, kDirection>(scale, i)),
+                     to + i * sizeof(Value), stream);
+        }
       } else {
         DequantizeThroughFloat<Value, Wide, kDirection>(to, from, scale, stream);
       }

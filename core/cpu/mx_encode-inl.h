@@ -25,12 +25,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::HWY_NAMESPACE {
 
-using HalfTag = hn::ScalableTag<int16_t>;
-using Halves = hn::Vec<HalfTag>;
-inline constexpr int64_t kHalfLanes = hn::MaxLanes(HalfTag());
 inline constexpr int64_t kBf16Bytes = 2;
 
-HWY_INLINE Halves Half(int bits) { return hn::Set(HalfTag(), static_cast<int16_t>(bits)); }
 HWY_INLINE Halves Magnitude(Halves v) { return hn::And(v, Half(0x7FFF)); }
 
 // max(a - b, 0), with the lanes read as unsigned.
@@ -95,46 +91,16 @@ class MxEncoder {
 
   // Writes the codes of kStep bfloat16. `floor_at(i)` gives Floors for the vector from element i.
   template <typename FloorAt>
-  static HWY_INLINE void Encode(std::byte* codes, const std::byte* bf16, const FloorAt& floor_at,
-                                bool stream) {
-    const auto load = [&](int64_t i)
-                          HWY_ATTR { return LoadBytes(HalfTag(), bf16 + i * kBf16Bytes); };
+  static SW_LARGE_INLINE void Encode(std::byte* codes, const std::byte* bf16,
+                                     const FloorAt& floor_at, bool stream) {
     if constexpr (kPerByte == 1) {
-      // Only one in ten thousand normally distributed values comes out subnormal in E4M3, and all
-      // others need just a shift. That is half the work.
-      const ByteTag d;
-      Bytes rounded[kStep / kPair];
-      Bytes least = hn::Set(d, 0xFF);
-      HWY_UNROLL(8)
-      for (int64_t i = 0; i < kStep; i += kPair) {
-        const int64_t j = i + kHalfLanes;
-        rounded[i / kPair] =
-            Narrow(d, RoundAsNormal(load(i), floor_at(i)), RoundAsNormal(load(j), floor_at(j)));
-        least = hn::Min(least, hn::Sub(rounded[i / kPair], hn::Set(d, 1 << kMantissa)));
-      }
-      const Bytes subnormals = hn::Set(d, (kFirstNormal - 1) << kMantissa);
-      if (HWY_LIKELY(hn::AllTrue(d, hn::Ge(least, subnormals)))) {
-        HWY_UNROLL(8)
-        for (int64_t i = 0; i < kStep; i += kPair) {
-          const Bytes magnitudes = hn::SaturatedSub(rounded[i / kPair], subnormals);
-          StoreBytes(WithSigns(magnitudes, load(i), load(i + kHalfLanes)), codes + i, stream);
-        }
-        return;
-      }
-    }
-    HWY_UNROLL(1)
-    for (int64_t i = 0; i < kStep; i += kPair) {
-      const int64_t j = i + kHalfLanes;
-      const Bytes magnitudes =
-          Narrow(ByteTag(), RoundAny(load(i), floor_at(i)), RoundAny(load(j), floor_at(j)));
-      StoreBytes(WithSigns(magnitudes, load(i), load(j)), codes + i / kPerByte, stream);
+      EncodeBytes(codes, bf16, floor_at, stream);
+    } else {
+      EncodeNibbles(codes, bf16, floor_at, stream);
     }
   }
 
  private:
-  using ByteTag = hn::Repartition<uint8_t, HalfTag>;
-  using Bytes = hn::Vec<ByteTag>;
-
   static constexpr bool kInterleaves = HWY_ARCH_X86 ? kVectorBytes > 16 : false;
   static constexpr int64_t kPair = 2 * kHalfLanes;
   static constexpr int kMantissa = Element::kMantissaBits;
@@ -144,6 +110,72 @@ class MxEncoder {
   static constexpr int kFirstNormal = kMantissa + 2;
   // Under a smaller scale, bfloat16's own subnormals would matter.
   static constexpr int kLeastScale = Element::kBias + kFirstNormal - 1;
+
+  static HWY_INLINE Halves At(const std::byte* bf16, int64_t i) {
+    return LoadBytes(HalfTag(), bf16 + i * kBf16Bytes);
+  }
+
+  template <typename FloorAt>
+  static HWY_INLINE void EncodeBytes(std::byte* codes, const std::byte* bf16,
+                                     const FloorAt& floor_at, bool stream) {
+    const auto store = [&](int64_t i, Bytes magnitudes) HWY_ATTR {
+      const Bytes saturated = hn::Min(magnitudes, Byte(Element::kMaxCode));
+      StoreBytes(InOrder(hn::OrAnd(saturated, Signs(bf16, i), Byte(0x80))), codes + i, stream);
+    };
+    // Only one in ten thousand normally distributed values comes out subnormal in E4M3, and all
+    // others need just a shift. That is half the work.
+    Bytes rounded[kStep / kPair];
+    Bytes least = Byte(0xFF);
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kStep; i += kPair) {
+      const int64_t j = i + kHalfLanes;
+      rounded[i / kPair] = Narrow(ByteTag(), RoundAsNormal(At(bf16, i), floor_at(i)),
+                                  RoundAsNormal(At(bf16, j), floor_at(j)));
+      least = hn::Min(least, hn::Sub(rounded[i / kPair], Byte(1 << kMantissa)));
+    }
+    const Bytes subnormals = Byte((kFirstNormal - 1) << kMantissa);
+    if (HWY_LIKELY(hn::AllTrue(ByteTag(), hn::Ge(least, subnormals)))) {
+      HWY_UNROLL(8)
+      for (int64_t i = 0; i < kStep; i += kPair) {
+        store(i, hn::SaturatedSub(rounded[i / kPair], subnormals));
+      }
+      return;
+    }
+    HWY_UNROLL(1)
+    for (int64_t i = 0; i < kStep; i += kPair) {
+      const int64_t j = i + kHalfLanes;
+      store(i, Narrow(ByteTag(), RoundAny(At(bf16, i), floor_at(i)),
+                      RoundAny(At(bf16, j), floor_at(j))));
+    }
+  }
+
+  // Every point halfway between two E2M1 values has two mantissa bits, so the quarter of a binade
+  // in which a value lies decides its code. Quarter 4 begins at 0.25, and quarter 10 at 0.75.
+  template <typename FloorAt>
+  static HWY_INLINE void EncodeNibbles(std::byte* codes, const std::byte* bf16,
+                                       const FloorAt& floor_at, bool stream) {
+    const Bytes above_one =
+        hn::Dup128VecFromValues(ByteTag(), 0, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 6, 6);
+    const auto quarters = [&](int64_t i) HWY_ATTR {
+      return hn::ShiftRight<5>(TiesToEven(At(bf16, i), floor_at(i)));
+    };
+    const auto pairs = [&](int64_t i) HWY_ATTR {
+      const Bytes quarter = Narrow(ByteTag(), quarters(i), quarters(i + kHalfLanes));
+      const auto past = [&](int first, int most) HWY_ATTR {
+        return hn::Min(hn::SaturatedSub(quarter, Byte(first)), Byte(most));
+      };
+      const Bytes magnitudes = hn::Add(past(3, 1), hn::TableLookupBytes(above_one, past(9, 15)));
+      const auto signs = hn::ShiftRight<4>(hn::BitCast(HalfTag(), Signs(bf16, i)));
+      const Bytes nibbles =
+          InOrder(hn::OrAnd(magnitudes, hn::BitCast(ByteTag(), signs), Byte(0x08)));
+      const auto weights = hn::BitCast(hn::RebindToSigned<ByteTag>(), Half(0x1001));
+      return hn::SatWidenMulPairwiseAdd(HalfTag(), nibbles, weights);
+    };
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kStep; i += 2 * kPair) {
+      StoreBytes(InOrder(Narrow(ByteTag(), pairs(i), pairs(i + kPair))), codes + i / 2, stream);
+    }
+  }
 
   // Saturates to bytes. x86 interleaves the two in runs of eight, which InOrder then undoes once.
   template <class D>
@@ -160,12 +192,16 @@ class MxEncoder {
     return narrowed;
   }
 
-  // The counted exponent and the mantissa. The multiply is a shift that rounds ties up, so start
-  // just below, and add the last kept bit: ties go to even.
-  static HWY_INLINE Halves RoundAsNormal(Halves bf16, Halves floor) {
+  // The scaled magnitude, made such that rounding ties up gives ties to even: it starts just below,
+  // and adds the last kept bit.
+  static HWY_INLINE Halves TiesToEven(Halves bf16, Halves floor) {
     const Halves odd = hn::And(hn::ShiftRight<kDropped>(bf16), Half(1));
-    const Halves below = SubToZero(Magnitude(bf16), floor);
-    return hn::MulFixedPoint15(hn::Add(below, odd), Half(0x8000 >> kDropped));
+    return hn::Add(SubToZero(Magnitude(bf16), floor), odd);
+  }
+
+  // The counted exponent and the mantissa. The multiply is a shift that rounds ties up.
+  static HWY_INLINE Halves RoundAsNormal(Halves bf16, Halves floor) {
+    return hn::MulFixedPoint15(TiesToEven(bf16, floor), Half(0x8000 >> kDropped));
   }
 
   // The codes of the magnitudes.
@@ -184,27 +220,16 @@ class MxEncoder {
     const Halves unrounded =
         hn::ShiftLeft<kMantissa + 1>(hn::Sub(scaled, hn::ShiftLeft<7>(exponent)));
 
-    // As in RoundAsNormal, with the last kept bit found by a multiply too.
+    // As in TiesToEven, with the last kept bit found by a multiply too.
     const Halves below = hn::Add(unrounded, Half((0x80 << (kMantissa + 1)) - 1));
     const Halves minus_odd = hn::BroadcastSignBit(hn::Mul(below, power));
     return hn::MulFixedPoint15(hn::Sub(below, minus_odd), power);
   }
 
-  // Saturates the codes of the magnitudes of `a` and `b`, and makes them stored bytes.
-  static HWY_INLINE auto WithSigns(Bytes magnitudes, Halves a, Halves b) {
-    const ByteTag d;
-    magnitudes = hn::Min(magnitudes, hn::Set(d, Element::kMaxCode));
-    // Saturation keeps the sign.
-    const auto signs = hn::BitCast(d, Narrow(hn::RebindToSigned<ByteTag>(), a, b));
-    if constexpr (kPerByte == 1) {
-      return InOrder(hn::OrAnd(magnitudes, signs, hn::Set(d, 0x80)));
-    } else {
-      const hn::RebindToUnsigned<HalfTag> du;
-      const auto bits = hn::BitCast(d, hn::ShiftRight<4>(hn::BitCast(du, signs)));
-      const auto pairs = hn::BitCast(du, InOrder(hn::OrAnd(magnitudes, bits, hn::Set(d, 0x08))));
-      return hn::TruncateTo(hn::Rebind<uint8_t, HalfTag>(),
-                            hn::Or(pairs, hn::ShiftRight<4>(pairs)));
-    }
+  // In the top bits of the bytes, for the two vectors from element `i`: saturation keeps the sign.
+  static HWY_INLINE Bytes Signs(const std::byte* bf16, int64_t i) {
+    const hn::RebindToSigned<ByteTag> d;
+    return hn::BitCast(ByteTag(), Narrow(d, At(bf16, i), At(bf16, i + kHalfLanes)));
   }
 };
 

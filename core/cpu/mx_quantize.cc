@@ -87,6 +87,20 @@ HWY_NOINLINE void QuantizeRareBlock(OutputTile codes, std::byte* scale, InputTil
   }
 }
 
+// Each block's floor is there twice, because loading a 32-bit lane broadcasts for free and a 16-bit
+// one does not.
+struct BlockFloors {
+  HWY_INLINE Halves operator()(int64_t i) const {
+    return hn::BitCast(HalfTag(), Word(LoadUnaligned<uint32_t>(floors + i / kMxBlockSize * 2)));
+  }
+  const int16_t* floors;
+};
+
+struct ColumnFloors {
+  HWY_INLINE Halves operator()(int64_t i) const { return hn::Load(HalfTag(), floors + i); }
+  const int16_t* floors;
+};
+
 template <typename Value, typename Element>
 void QuantizeGroups(std::byte* codes, std::byte* scales, const std::byte* values, int64_t groups,
                     MxOptions options, bool stream) {
@@ -95,7 +109,6 @@ void QuantizeGroups(std::byte* codes, std::byte* scales, const std::byte* values
   const HalfTag d;
   const Halves carry = F::Carry(options.rounding);
   alignas(64) std::byte narrowed[kGroupElements * kBf16Bytes];
-  // Each twice, because loading a 32-bit lane broadcasts for free and a 16-bit one does not.
   alignas(64) int16_t floors[2 * kHalfLanes];
   const Prefetcher prefetcher(groups * kGroupElements * kSize);
 
@@ -112,11 +125,8 @@ void QuantizeGroups(std::byte* codes, std::byte* scales, const std::byte* values
       for (int64_t byte = 0; byte < F::kStep * kSize; byte += 4 * kCacheLine) {
         prefetcher.AfterFour(values + first * kSize + byte);
       }
-      const int16_t* step_floors = floors + first / kMxBlockSize * 2;
-      const auto floor_at = [&](int64_t i) HWY_ATTR {
-        return hn::BitCast(d, Word(LoadUnaligned<uint32_t>(step_floors + i / kMxBlockSize * 2)));
-      };
-      F::Encode(codes + first / F::kPerByte, bf16 + first * kBf16Bytes, floor_at, stream);
+      F::Encode(codes + first / F::kPerByte, bf16 + first * kBf16Bytes,
+                BlockFloors{floors + first / kMxBlockSize * 2}, stream);
     }
 
     for (uint64_t bits = F::Rare(maxima, scale); bits != 0; bits &= bits - 1) {
@@ -205,9 +215,8 @@ void QuantizeSlabs(OutputTile codes, std::byte* scales, InputTile values, TileSh
         for (int64_t byte = 0; byte < F::kStep * kSize; byte += kCacheLine) {
           PrefetchBeyond(from, ahead + i * kSize + byte);
         }
-        const auto floor_at = [&](int64_t j) HWY_ATTR { return hn::Load(d, floors + i + j); };
-        F::Encode(to + i / F::kPerByte, AsBf16<Value>(from + (col + i) * kSize, narrowed), floor_at,
-                  stream);
+        F::Encode(to + i / F::kPerByte, AsBf16<Value>(from + (col + i) * kSize, narrowed),
+                  ColumnFloors{floors + i}, stream);
       }
     }
 

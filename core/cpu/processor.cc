@@ -1,9 +1,5 @@
 #include "stridewise/core/cpu/processor.h"
 
-#include <cstddef>
-#include <memory>
-#include <new>
-
 namespace stridewise::cpu {
 
 bool StreamsSingleLines() {
@@ -13,15 +9,6 @@ bool StreamsSingleLines() {
 #else
   return false;
 #endif
-}
-
-std::byte* ThreadScratch() {
-  struct alignas(64) Scratch {
-    std::byte bytes[kThreadScratchBytes];
-  };
-  thread_local std::unique_ptr<Scratch> scratch;
-  if (scratch == nullptr) scratch.reset(new (std::nothrow) Scratch);
-  return scratch == nullptr ? nullptr : scratch->bytes;
 }
 
 }  // namespace stridewise::cpu

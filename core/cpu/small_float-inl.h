@@ -28,6 +28,11 @@ HWY_INLINE hn::Vec<WordTag> Word(uint32_t bits) {
   return hn::Set(WordTag(), static_cast<int32_t>(bits));
 }
 
+using HalfTag = hn::ScalableTag<int16_t>;
+using Halves = hn::Vec<HalfTag>;
+inline constexpr int64_t kHalfLanes = hn::MaxLanes(HalfTag());
+HWY_INLINE Halves Half(int bits) { return hn::Set(HalfTag(), static_cast<int16_t>(bits)); }
+
 // Highway emulates float16 elsewhere, without infinities and NaNs.
 template <typename T>
 inline constexpr bool kConvertsInHardware =

@@ -17,6 +17,10 @@
 
 namespace stridewise::cpu {
 
+// The tile of an operation that needs no staging: long enough to hide the cost of a call, and short
+// enough to share among threads.
+constexpr int64_t kRunElements = int64_t{1} << 16;
+
 // Columns run along the loop's innermost dimension. Rows run along the dimension in which some
 // operand is denser than along the columns, if there is one, so that a tile uses whole cache lines
 // of every operand; otherwise along the next dimension out.
@@ -52,9 +56,15 @@ class Tiling {
 
   bool transposes() const { return transposes_; }
   Stores stores() const { return stores_; }
+  int64_t rows() const { return loop_.dims[1].size; }
   int64_t cols() const { return loop_.dims[0].size; }
   int64_t col_stride(int operand) const { return loop_.dims[0].strides[operand]; }
   int64_t row_stride(int operand) const { return loop_.dims[1].strides[operand]; }
+
+  template <typename Byte>
+  Tile<Byte> TileOf(const Piece& piece, int operand, Byte* base) const {
+    return {base + piece.offsets[operand], row_stride(operand), col_stride(operand)};
+  }
 
   // Calls `visit(piece)` for tiles of at most `shape` that together cover the loop once.
   template <typename Visit>

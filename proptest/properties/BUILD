@@ -52,6 +52,15 @@ sw_property(
 )
 
 sw_property(
+    name = "permuted_copies_match_model",
+    runs = 5000,
+    deps = [
+        "//core/ops",
+        "//proptest:generators",
+    ],
+)
+
+sw_property(
     name = "alignment_is_proved",
     runs = 10000,
     deps = [
