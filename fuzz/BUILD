@@ -62,7 +62,10 @@ sw_library(
     name = "runner",
     srcs = [part + ".cc" for part in _PARTS],
     hdrs = [part + ".h" for part in _PARTS],
+    # It only starts programs and reads their output, and every campaign waits for it to be built.
+    copts = ["-O0"],
     local_defines = ['SW_FUZZ_PACKAGE=\\"%s//fuzz\\"' % ("" if repository_name() == "@" else "@stridewise")],
+    precompiled = "test",
     deps = _COMMON + [
         ":process",
         "//core/safetensors:json",

@@ -51,6 +51,7 @@ sw_library(
         "call.h",
         "repair.h",
     ],
+    cold = True,
     deps = [
         ":plan",
         "//core/base:checked_int",

@@ -39,6 +39,7 @@ sw_library(
         "variable_state.h",
         "view_gradients.h",
     ],
+    cold = True,
     deps = [
         "//core/attention",
         "//core/base:dtype",

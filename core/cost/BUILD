@@ -22,6 +22,7 @@ sw_library(
         "device.h",
         "device_fields.h",
     ],
+    cold = True,
     deps = [
         "//core/base:status",
         "@abseil-cpp//absl/functional:function_ref",
@@ -52,6 +53,7 @@ sw_library(
         "stand_ins.h",
         "work.h",
     ],
+    cold = True,
     deps = [
         ":device",
         "//core/attention",
@@ -80,6 +82,7 @@ sw_library(
     name = "profile_json",
     srcs = ["profile_json.cc"],
     hdrs = ["profile_json.h"],
+    cold = True,
     visibility = ["//visibility:public"],
     deps = [
         ":device",

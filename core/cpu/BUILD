@@ -116,6 +116,11 @@ sw_library(
         "tile.h",
         "transpose-inl.h",
     ],
+    # Fuzzers run where they are built, so they leave out the kernels that could not run there.
+    defines = select({
+        "//tools/build:fuzzing_without_avx512": ["HWY_BROKEN_TARGETS=0x1FF"],  # All above AVX2.
+        "//conditions:default": [],
+    }),
     textual_hdrs = _PER_TARGET_SOURCES,
     visibility = ["//tools/cli:__pkg__"],
     deps = [

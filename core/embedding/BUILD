@@ -23,6 +23,7 @@ sw_library(
         "lookup.cc",
     ],
     hdrs = _PUBLIC_HEADERS + ["rows.h"],
+    cold = True,
     deps = [
         "//core/base:checked_int",
         "//core/base:dtype",

@@ -28,6 +28,7 @@ sw_library(
         "payload.h",
         "ragged_mx.h",
     ],
+    cold = True,
     deps = [
         "//core/base:checked_int",
         "//core/base:dtype",

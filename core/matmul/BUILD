@@ -25,6 +25,7 @@ sw_library(
         "scaled_mm.cc",
     ],
     hdrs = _PUBLIC_HEADERS + ["products.h"],
+    cold = True,
     deps = [
         "//core/base:checked_int",
         "//core/base:dtype",

@@ -37,6 +37,7 @@ sw_library(
         "variables.h",
         "views.h",
     ],
+    cold = True,
     # Scenes only make calls. Optimizing them further would only cost compile time.
     copts = ["-O1"],
     deps = [

@@ -36,6 +36,20 @@ config_setting(
     visibility = ["//visibility:public"],  # For sw_layout_check and cuda_library.
 )
 
+config_setting(
+    name = "fuzzing",
+    flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
+    values = {"copt": "-fsanitize=fuzzer-no-link"},
+    visibility = ["//visibility:public"],  # For sw_library.
+)
+
+# ./bazelw defines this on a processor that has no AVX-512.
+config_setting(
+    name = "fuzzing_without_avx512",
+    define_values = {"host_avx512": "false"},
+    values = {"copt": "-fsanitize=fuzzer-no-link"},
+)
+
 script_test(
     name = "bazelw_test",
     size = "small",

@@ -2,6 +2,12 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
+# The precompiled headers serve as well without optimisation, but clang would refuse them.
+_COLD = select({
+    Label("//tools/build:fuzzing"): ["-O0", "-Xclang", "-fno-validate-pch"],
+    "//conditions:default": [],
+})
+
 def _common(variant, deps, copts):
     """The attributes of every target. `variant` names the precompiled headers that suit `copts`."""
     precompiled = Label("//tools/build:precompiled_" + variant)
@@ -12,7 +18,7 @@ def _common(variant, deps, copts):
         "toolchains": [precompiled],
     }
 
-def sw_library(name, deps = [], copts = [], precompiled = "library", **kwargs):
+def sw_library(name, deps = [], copts = [], precompiled = "library", cold = False, **kwargs):
     """A library whose headers are included as "stridewise/PACKAGE/FILE".
 
     Args:
@@ -20,6 +26,8 @@ def sw_library(name, deps = [], copts = [], precompiled = "library", **kwargs):
       deps: as for cc_library.
       copts: as for cc_library.
       precompiled: which precompiled headers were built with such `copts`; see prebuilt.bzl.
+      cold: whether it has no loop over elements. Fuzzers then leave it unoptimised, which halves
+        the time that it takes to compile.
       **kwargs: passed to cc_library.
     """
 
@@ -32,7 +40,7 @@ def sw_library(name, deps = [], copts = [], precompiled = "library", **kwargs):
         **(kwargs | _common(
             precompiled,
             deps + [Label("//tools/build:requires_cxx20")],
-            copts + (["-iquote."] if includes_itself else []),
+            copts + (["-iquote."] if includes_itself else []) + (_COLD if cold else []),
         ))
     )
 
