@@ -36,6 +36,9 @@ ABSL_FLAG(std::vector<std::string>, libfuzzer_flags, {},
 namespace stridewise::fuzz {
 namespace {
 
+// One that is longer repays the time that optimising all of its code takes: see sw_library.
+constexpr absl::Duration kLongCampaign = absl::Minutes(10);
+
 // As many as have a processor, and room to reach their limit of memory.
 int DefaultJobs(int64_t memory_mb) {
   const int64_t installed_mb = (int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE)) >> 20;
@@ -95,7 +98,10 @@ absl::StatusOr<bool> Fuzz(const Invocation& invocation) {
     List(targets);
     return true;
   }
-  SW_RETURN_IF_ERROR(BuildTargets(invocation.workspace, targets).status());
+  Workspace builder = invocation.workspace;
+  if (options.duration > kLongCampaign)
+    builder.build_flags.emplace_back("--define=long_campaign=true");
+  SW_RETURN_IF_ERROR(BuildTargets(builder, targets).status());
 
   const bool json = absl::GetFlag(FLAGS_json);
   Display display(json ? stderr : stdout);

@@ -116,9 +116,9 @@ sw_library(
         "tile.h",
         "transpose-inl.h",
     ],
-    # Fuzzers run where they are built, so they leave out the kernels that could not run there.
+    # These programs run where they are built, so they leave out the kernels that could not run there.
     defines = select({
-        "//tools/build:fuzzing_without_avx512": ["HWY_BROKEN_TARGETS=0x1FF"],  # All above AVX2.
+        "//tools/build:sanitized_without_avx512": ["HWY_BROKEN_TARGETS=0x1FF"],  # All above AVX2.
         "//conditions:default": [],
     }),
     textual_hdrs = _PER_TARGET_SOURCES,

@@ -36,18 +36,28 @@ config_setting(
     visibility = ["//visibility:public"],  # For sw_layout_check and cuda_library.
 )
 
+# The fuzzers and --config=asan, but not OSS-Fuzz, whose programs run long and elsewhere.
 config_setting(
-    name = "fuzzing",
+    name = "sanitized",
     flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
-    values = {"copt": "-fsanitize=fuzzer-no-link"},
+    values = {"copt": "-fsanitize=address,undefined"},
+    visibility = ["//visibility:public"],  # For sw_library.
+)
+
+# //fuzz defines this when it will run for longer than it takes to optimise everything.
+config_setting(
+    name = "sanitized_for_long",
+    define_values = {"long_campaign": "true"},
+    flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
+    values = {"copt": "-fsanitize=address,undefined"},
     visibility = ["//visibility:public"],  # For sw_library.
 )
 
 # ./bazelw defines this on a processor that has no AVX-512.
 config_setting(
-    name = "fuzzing_without_avx512",
+    name = "sanitized_without_avx512",
     define_values = {"host_avx512": "false"},
-    values = {"copt": "-fsanitize=fuzzer-no-link"},
+    values = {"copt": "-fsanitize=address,undefined"},
 )
 
 script_test(

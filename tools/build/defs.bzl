@@ -4,7 +4,8 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
 # The precompiled headers serve as well without optimisation, but clang would refuse them.
 _COLD = select({
-    Label("//tools/build:fuzzing"): ["-O0", "-Xclang", "-fno-validate-pch"],
+    Label("//tools/build:sanitized"): ["-O0", "-Xclang", "-fno-validate-pch"],
+    Label("//tools/build:sanitized_for_long"): [],
     "//conditions:default": [],
 })
 
@@ -26,8 +27,8 @@ def sw_library(name, deps = [], copts = [], precompiled = "library", cold = Fals
       deps: as for cc_library.
       copts: as for cc_library.
       precompiled: which precompiled headers were built with such `copts`; see prebuilt.bzl.
-      cold: whether it has no loop over elements. Fuzzers then leave it unoptimised, which halves
-        the time that it takes to compile.
+      cold: whether it has no loop over elements. Under ASan it is then left unoptimised, which
+        halves the time that it takes to compile, except for a long campaign.
       **kwargs: passed to cc_library.
     """
 
