@@ -28,7 +28,7 @@ namespace stridewise::cpu::HWY_NAMESPACE {
 namespace {
 
 // How far ahead to fetch, in cache lines, and at most in rows.
-constexpr int64_t kLinesAhead = 60;
+constexpr int64_t kLinesAhead = 48;
 constexpr int64_t kMaxAhead = 32;
 
 // Of a longer row, the processor finds the rest by itself.
@@ -36,13 +36,9 @@ constexpr int64_t kMaxFetchedBytes = 1024;
 
 // Consecutive rows of one bag.
 struct Run {
-  // In integers, because a pruned row has no address.
+  // A pruned row has no address, which does a prefetch no harm.
   HWY_INLINE void Fetch(int64_t i) const {
-    const uintptr_t row = reinterpret_cast<uintptr_t>(table.data) + starts[i];
-    const auto fetch = [row](int64_t offset) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(row + offset));
-    };
+    const auto fetch = [&](int64_t offset) { PrefetchBeyond(table.data, starts[i] + offset); };
     HWY_UNROLL(1)
     for (int64_t line = 1; line < lines; ++line) fetch((line - 1) * kCacheLine);
     fetch(last_fetched);
