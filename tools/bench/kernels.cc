@@ -1,7 +1,9 @@
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <vector>
 
+#include "absl/log/absl_check.h"
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
@@ -40,9 +42,30 @@ void RegisterMx(DType dtype, bool transposed) {
   }
 }
 
+// What the memory gives a kernel that only reads, or only writes.
+void RegisterLimits() {
+  constexpr int64_t kBytes = int64_t{256} << 20;
+  RegisterBesideMemcpy("limit/read", [](const Context& context) -> Workload {
+    const Tensor zeros = Zeros(context, {kBytes}, kUInt8).value();
+    return {kBytes, [=] {
+              const ReadPin pin = zeros.PinRead().value();
+              const int64_t share = kBytes / context.pool().threads();
+              context.pool().ParallelFor(context.pool().threads(), [&](int64_t i) {
+                ABSL_CHECK(std::memchr(pin.data() + i * share, 1, share) == nullptr);
+              });
+              return absl::OkStatus();
+            }};
+  });
+  RegisterBesideMemcpy("limit/write", [](const Context& context) -> Workload {
+    const Tensor bytes = Empty(context, {kBytes}, kUInt8).value();
+    return {kBytes, [=] { return Fill(context, bytes, int64_t{1}); }};
+  });
+}
+
 }  // namespace
 
 void RegisterKernels() {
+  RegisterLimits();
   for (DType dtype : {kBFloat16, kFloat16, kFloat32}) RegisterMx(dtype, false);
   RegisterMx(kBFloat16, true);
   RegisterCopy("copy/float32", {8192, 8192}, {0, 1}, kFloat32, kFloat32);
