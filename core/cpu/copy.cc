@@ -76,6 +76,12 @@ void Cast(const CopyArgs& args, const Tiling<2>& tiling, ThreadPool& pool) {
   tiling.Run(StagedShape(tiling.cols(), tiling.transposes()), pool, cast);
 }
 
+int64_t BytesMoved(const CopyArgs& args) {
+  int64_t bytes = ElementSize(args.dst_dtype) + ElementSize(args.src_dtype);
+  for (int d = 0; d < args.loop.rank; ++d) bytes *= args.loop.dims[d].size;
+  return bytes;
+}
+
 }  // namespace
 
 void RunCopy(const CopyArgs& args, const CpuTuning& tuning, ThreadPool& pool) {
@@ -96,17 +102,24 @@ void RunCopy(const CopyArgs& args, const CpuTuning& tuning, ThreadPool& pool) {
 }
 
 void RunCopies(absl::Span<const CopyArgs> copies, const CpuTuning& tuning, ThreadPool& pool) {
-  int64_t bytes = 0;  // Read plus written, by the short runs.
+  int64_t short_bytes = 0;  // Read plus written.
+  int64_t other_bytes = 0;
   for (const CopyArgs& args : copies) {
     const int64_t run_bytes = ShortRunBytes(args, tuning.task_bytes);
-    bytes += 2 * run_bytes;
-    if (run_bytes == 0) RunCopy(args, tuning, pool);
+    short_bytes += 2 * run_bytes;
+    if (run_bytes == 0) other_bytes += BytesMoved(args);
   }
-  if (bytes == 0) return;
   // Sooner than for one copy: the arguments and views of all these fill the cache too.
-  const Stores stores = bytes >= tuning.streaming_bytes / 2 ? Stores::kStreaming : Stores::kCached;
-  const int64_t share =
-      CeilDiv(std::ssize(copies), TaskCount(static_cast<double>(bytes), tuning.task_bytes, pool));
+  const bool streaming = short_bytes + other_bytes >= tuning.streaming_bytes / 2;
+  CpuTuning each = tuning;
+  if (streaming) each.streaming_bytes = std::min(tuning.streaming_bytes, tuning.task_bytes);
+  for (size_t i = 0; other_bytes > 0 && i < copies.size(); ++i) {
+    if (ShortRunBytes(copies[i], tuning.task_bytes) == 0) RunCopy(copies[i], each, pool);
+  }
+  if (short_bytes == 0) return;
+  const Stores stores = streaming ? Stores::kStreaming : Stores::kCached;
+  const int64_t share = CeilDiv(
+      std::ssize(copies), TaskCount(static_cast<double>(short_bytes), tuning.task_bytes, pool));
   pool.ParallelFor(CeilDiv(std::ssize(copies), share), [&](int64_t task) {
     MoveShortRuns(copies.subspan(task * share, share), tuning.task_bytes, stores);
   });
