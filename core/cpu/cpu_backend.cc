@@ -128,7 +128,7 @@ class Cpu final : public Backend {
   }
 
   absl::Status LookupEmbeddings(const LookupEmbeddingsArgs& args, ThreadPool& pool) const override {
-    cpu::LookupEmbeddings(args, tuning_.task_bytes, pool);
+    cpu::LookupEmbeddings(args, tuning_.task_bytes, tuning_.streaming_bytes, pool);
     return absl::OkStatus();
   }
 

@@ -1,4 +1,4 @@
-// The Highway kernels for embedding tables. `task_bytes` is that of CpuTuning.
+// The Highway kernels for embedding tables. The sizes are those of CpuTuning.
 
 #ifndef STRIDEWISE_CORE_CPU_EMBEDDING_H_
 #define STRIDEWISE_CORE_CPU_EMBEDDING_H_
@@ -11,7 +11,8 @@
 namespace stridewise::cpu {
 
 void QuantizeEmbeddings(const QuantizeEmbeddingsArgs& args, int64_t task_bytes, ThreadPool& pool);
-void LookupEmbeddings(const LookupEmbeddingsArgs& args, int64_t task_bytes, ThreadPool& pool);
+void LookupEmbeddings(const LookupEmbeddingsArgs& args, int64_t task_bytes, int64_t streaming_bytes,
+                      ThreadPool& pool);
 
 // Returns `visitor.operator()<format>()`.
 template <typename Visitor>

@@ -20,6 +20,7 @@
 
 #include "hwy/foreach_target.h"
 
+#include "hwy/cache_control.h"
 #include "hwy/highway.h"
 #include "stridewise/core/cpu/small_float-inl.h"
 
@@ -275,13 +276,14 @@ void InterleavePlanes(float* sums, int64_t dim, int planes) {
 }
 
 template <typename T>
-void StoreSums(const float* sums, int64_t dim, float factor, std::byte* out) {
+void StoreSums(const float* sums, int64_t dim, float factor, std::byte* out, bool stream) {
   const FloatTag df;
   const auto result = [&](int64_t i) HWY_ATTR {
     return hn::Mul(hn::LoadU(df, sums + i), hn::Set(df, factor));
   };
   int64_t i = 0;
-  for (; i + kFloatLanes <= dim; i += kFloatLanes) StoreFloats<T>(result(i), out + i * sizeof(T));
+  for (; i + kFloatLanes <= dim; i += kFloatLanes)
+    StoreFloats<T>(result(i), out + i * sizeof(T), stream);
   if (i == dim) return;
   std::byte last[kFloatLanes * sizeof(T)];
   StoreFloats<T>(result(i), last);
@@ -290,7 +292,7 @@ void StoreSums(const float* sums, int64_t dim, float factor, std::byte* out) {
 
 // Returns the count of EmbeddingBags::Row.
 int64_t PoolBags(const LookupEmbeddingsArgs& args, const EmbeddingBags& bags, int64_t first_bag,
-                 int64_t end_bag) {
+                 int64_t end_bag, Stores stores) {
   const int64_t dim = bags.table.dim;
   const int planes = 8 / EmbeddingBits(bags.table.format);
   const auto add_run = VisitEmbeddingFormat(
@@ -303,7 +305,11 @@ int64_t PoolBags(const LookupEmbeddingsArgs& args, const EmbeddingBags& bags, in
   std::vector<float> scratch(padded + kCacheLine / sizeof(float));
   float* sums = scratch.data() + BytesToLine(reinterpret_cast<std::byte*>(scratch.data())) / 4;
 
-  const int64_t out_bytes = std::min(dim * ElementSize(args.out_dtype), kMaxFetchedBytes);
+  // Streamed lines are not read first, which leaves all the fetches in flight to the table.
+  const int64_t row_bytes = dim * ElementSize(args.out_dtype);
+  const bool stream = stores == Stores::kStreaming && BytesToLine(bags.out) == 0 &&
+                      (row_bytes | args.out_row_stride) % kCacheLine == 0;
+  const int64_t out_bytes = stream ? 0 : std::min(row_bytes, kMaxFetchedBytes);
   RowQueue queue(args, bags, bags.Start(first_bag), bags.Start(end_bag));
   for (int64_t bag = first_bag; bag < end_bag; ++bag) {
     // A store that misses the cache would hold up those of the next bag's sums.
@@ -318,9 +324,10 @@ int64_t PoolBags(const LookupEmbeddingsArgs& args, const EmbeddingBags& bags, in
     }
     if (planes > 1) InterleavePlanes(sums, dim, planes);
     store(sums, dim, args.mean && end > begin ? 1 / static_cast<float>(end - begin) : 1,
-          bags.out + bag * args.out_row_stride);
+          bags.out + bag * args.out_row_stride, stream);
     std::fill_n(sums, padded, 0.0F);
   }
+  if (stream) hwy::FlushStream();
   return queue.bad();
 }
 
@@ -342,7 +349,8 @@ double Cost(const EmbeddingBags& bags) {
 
 }  // namespace
 
-void LookupEmbeddings(const LookupEmbeddingsArgs& args, int64_t task_bytes, ThreadPool& pool) {
+void LookupEmbeddings(const LookupEmbeddingsArgs& args, int64_t task_bytes, int64_t streaming_bytes,
+                      ThreadPool& pool) {
   struct Task {
     const EmbeddingBags* bags;
     int64_t first_bag;
@@ -358,10 +366,12 @@ void LookupEmbeddings(const LookupEmbeddingsArgs& args, int64_t task_bytes, Thre
       tasks.push_back({bags, bag, std::min(bag + share, bags->count)});
     }
   }
+  const Stores stores =
+      cost >= 2 * static_cast<double>(streaming_bytes) ? Stores::kStreaming : Stores::kCached;
   std::atomic<int64_t> bad = 0;
   const auto run = [&](int64_t i) {
     const auto& [bags, first_bag, end_bag] = tasks[i];
-    bad += HWY_DYNAMIC_DISPATCH(PoolBags)(args, *bags, first_bag, end_bag);
+    bad += HWY_DYNAMIC_DISPATCH(PoolBags)(args, *bags, first_bag, end_bag, stores);
   };
   if (TaskCount(cost, task_bytes, pool) > 1) {
     pool.ParallelFor(std::ssize(tasks), run);

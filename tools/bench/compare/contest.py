@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import random
 import statistics
 import sys
 import time
@@ -36,8 +37,10 @@ class Row:
 def medians(contenders: Sequence[Run], rounds: int, before: Run = lambda: None) -> list[float]:
     """Seconds for each. `before` runs ahead of every call, and is not timed."""
     seconds: list[list[float]] = [[] for _ in contenders]
+    turns, order = list(zip(seconds, contenders, strict=True)), random.Random(0)
     for _ in range(rounds):
-        for times, run in zip(seconds, contenders, strict=True):
+        order.shuffle(turns)  # What one leaves in the caches slows the next by up to a tenth.
+        for times, run in turns:
             before()
             start = time.perf_counter()
             run()
