@@ -40,8 +40,13 @@ struct Run {
   // A pruned row has no address, which does a prefetch no harm.
   HWY_INLINE void Fetch(int64_t i) const {
     const auto fetch = [&](int64_t offset) { PrefetchBeyond(table.data, starts[i] + offset); };
-    HWY_UNROLL(1)
-    for (int64_t line = 1; line < lines; ++line) fetch((line - 1) * kCacheLine);
+    // Most rows need no loop, whose branches would cost them a tenth of their time.
+    if (lines > 1) fetch(0);
+    if (lines > 2) fetch(kCacheLine);
+    if (HWY_UNLIKELY(lines > 3)) {
+      HWY_UNROLL(1)
+      for (int64_t line = 2; line < lines - 1; ++line) fetch(line * kCacheLine);
+    }
     fetch(last_fetched);
   }
 
