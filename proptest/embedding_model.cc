@@ -82,7 +82,8 @@ EmbeddingModel EmbeddingModel::Draw(Source& source, bool one_dim) {
 
   for (int64_t count = source.Int(1, 3); count > 0; --count) {
     const auto [format, bits, header] = source.PickFrom(kFormats);
-    int64_t dim = source.OneIn(3) ? source.Pick({64, 128, 96, 224, 260}) : (source.Int(1, 41) % 41);
+    int64_t dim =
+        source.OneIn(3) ? source.Pick({64, 128, 96, 224, 260, 32, 256}) : (source.Int(1, 41) % 41);
     dim = RoundUp(dim, one_dim ? 4 : std::max(8 / bits, 1));
     if (one_dim && !model.tables.empty()) dim = model.tables[0].dim;
     const int64_t rows = source.Pick({3, 1, 2, 5, 9, 3, 5, 0});

@@ -261,6 +261,7 @@ sw_test(
         ":cpu_backend",
         ":reference_backend",
         ":targets",
+        "//core/embedding",
         "//core/ops",
         "//core/testing",
         "@abseil-cpp//absl/strings",

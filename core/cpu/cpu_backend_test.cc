@@ -18,6 +18,8 @@
 #include "hwy/targets.h"
 #include "stridewise/core/cpu/reference_backend.h"
 #include "stridewise/core/cpu/targets.h"
+#include "stridewise/core/embedding/convert.h"
+#include "stridewise/core/embedding/lookup.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/mx.h"
@@ -264,6 +266,34 @@ TEST(CpuBackend, PermutesRunsOfSeveralDimensions) {
         const Tensor buffer = Ok(Zeros(context, {count + 64}, c.dtype));
         SW_EXPECT_OK(Copy(context, Ok(Ok(buffer.Narrow(0, offset, count)).View(src.sizes())), src));
         return std::vector{buffer};
+      });
+    }
+  }
+}
+
+// Each width has a kernel of its own on some target. The long bag spans several windows of rows.
+TEST(CpuBackend, PoolsRowsOfEveryCommonWidth) {
+  constexpr int64_t kRows = 50;
+  std::mt19937 engine(1);
+  std::normal_distribution<float> normal;
+  std::vector<float> values(kRows * 256);
+  std::ranges::generate(values, [&] { return normal(engine); });
+  std::vector<int64_t> rows(400);
+  std::ranges::generate(rows, [&] { return static_cast<int64_t>(engine() % (kRows + 1)) - 1; });
+  const Context& host = TestContext();
+  const Tensor weights = Ok(FromValues<float>(host, {kRows, 256}, values));
+  const Tensor indices = Ok(FromValues<int64_t>(host, {400}, rows));
+  const Tensor offsets = Ok(FromValues<int64_t>(host, {5}, {0, 1, 1, 390, 400}));
+  const Tensor factors = Ok(Ok(weights.View({-1})).Narrow(0, 0, 400));
+  using enum EmbeddingFormat;
+  for (const EmbeddingFormat format : {kInt8, kInt4, kInt2}) {
+    for (const int64_t dim : {32, 64, 128, 256}) {
+      SCOPED_TRACE(absl::StrCat(EmbeddingFormatName(format), " x ", dim));
+      const auto tables = Ok(QuantizeEmbeddings(host, {Ok(weights.Narrow(1, 0, dim))}, {format}));
+      ExpectMatchesReference([&](const Context& context) -> std::vector<Tensor> {
+        return {Ok(LookupEmbeddings(context, tables, indices, offsets)),
+                Ok(LookupEmbeddings(context, tables, indices, offsets,
+                                    {.per_sample_weights = factors}))};
       });
     }
   }

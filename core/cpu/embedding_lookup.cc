@@ -1,8 +1,8 @@
 // A lookup waits for memory: each row is a few cache lines, at random in a table far larger than
 // the cache, and a core can have only so many on their way. So indices become addresses well before
 // their turn, and every row that is added up fetches a later one, across the ends of bags. Rows are
-// read once, from end to end, which keeps those fetches evenly spaced; their sums stay in the
-// cache.
+// read once, from end to end, which keeps those fetches evenly spaced; their sums stay in
+// registers or the cache.
 
 #include <algorithm>
 #include <atomic>
@@ -196,6 +196,18 @@ struct Groups {
         df, plane == kPlanes - 1 ? codes : hn::And(codes, Word((1U << kBits % 32) - 1)));
   }
 
+  // Returns the elements of row `i` of the run, and gives their weighted scale and bias.
+  static HWY_INLINE const std::byte* Open(const Run& run, int64_t i, Floats& scale, Floats& bias) {
+    const std::byte* row = run.table.data + run.starts[i];
+    scale = hn::Set(FloatTag(), LoadUnaligned<float>(run.weights + i * run.weight_stride));
+    if constexpr (kHeader != 0) {
+      const Floats both = hn::Mul(scale, LoadScaleAndBias(row));
+      scale = hn::DupEven(both);
+      bias = hn::DupOdd(both);
+    }
+    return row + kHeader;
+  }
+
   // Adds `kRows` rows, none pruned, from row `first` of the run on.
   template <int kRows>
   static HWY_INLINE void AddRows(const Run& run, int64_t first, float* HWY_RESTRICT sums) {
@@ -205,14 +217,7 @@ struct Groups {
     Floats biases[kRows];
     HWY_UNROLL(4)
     for (int r = 0; r < kRows; ++r) {
-      const std::byte* row = run.table.data + run.starts[first + r];
-      elements[r] = row + kHeader;
-      scales[r] = hn::Set(df, LoadUnaligned<float>(run.weights + (first + r) * run.weight_stride));
-      if constexpr (kHeader != 0) {
-        const Floats both = hn::Mul(scales[r], LoadScaleAndBias(row));
-        scales[r] = hn::DupEven(both);
-        biases[r] = hn::DupOdd(both);
-      }
+      elements[r] = Open(run, first + r, scales[r], biases[r]);
     }
     const EmbeddingFp8 fp8 = run.table.fp8;
     const auto add_group = [&](uint64_t at) HWY_ATTR {
@@ -269,6 +274,49 @@ struct Groups {
       }
     }
   }
+
+  // For rows of exactly `kVectors` sums, which then stay in registers. A row takes so few
+  // instructions that the page walks of several overlap.
+  template <int kVectors>
+  static void AddRunInRegisters(const Run& shared, float* sums) {
+    constexpr int64_t kRowBytes = kHeader + kVectors / kPlanes * kBytes;
+    const FloatTag df;
+    const Run run = shared;
+    Floats totals[kVectors];
+    HWY_UNROLL(16)
+    for (int v = 0; v < kVectors; ++v) totals[v] = hn::Load(df, sums + v * kFloatLanes);
+    HWY_UNROLL(1)
+    for (int64_t i = 0; i < run.count; ++i) {
+      const int64_t later = run.starts[i + run.ahead];
+      for (int64_t at = 0; at < kRowBytes - kHeader; at += kCacheLine) {
+        PrefetchBeyond<3>(run.table.data, later + at);
+      }
+      PrefetchBeyond<3>(run.table.data, later + kRowBytes - 1);
+      if (HWY_UNLIKELY(run.starts[i] < 0)) continue;
+      Floats scale;
+      Floats bias;
+      const std::byte* elements = Open(run, i, scale, bias);
+      HWY_UNROLL(16)
+      for (int v = 0; v < kVectors; ++v) {
+        const Floats codes = Decode(Widen(elements + v / kPlanes * kBytes), v % kPlanes, {});
+        totals[v] = Fused(scale, codes, hn::Add(totals[v], bias));
+      }
+    }
+    HWY_UNROLL(16)
+    for (int v = 0; v < kVectors; ++v) hn::Store(totals[v], df, sums + v * kFloatLanes);
+  }
+
+  static auto ChooseAddRun(int64_t dim) {
+    if constexpr (HWY_NATIVE_FMA && kHeader != 0) {
+      if (dim == 4 * kFloatLanes) return &AddRunInRegisters<4>;
+      if (dim == 8 * kFloatLanes) return &AddRunInRegisters<8>;
+      // AVX2 spills some of these, which is still a gain unless it has planes to take apart.
+      if constexpr (kVectorBytes == 64 || kPlanes == 1) {
+        if (dim == 16 * kFloatLanes) return &AddRunInRegisters<16>;
+      }
+    }
+    return &AddRun;
+  }
 };
 
 void InterleavePlanes(float* sums, int64_t dim, int planes) {
@@ -300,8 +348,9 @@ int64_t PoolBags(const LookupEmbeddingsArgs& args, const EmbeddingBags& bags, in
                  int64_t end_bag, Stores stores) {
   const int64_t dim = bags.table.dim;
   const int planes = 8 / EmbeddingBits(bags.table.format);
-  const auto add_run = VisitEmbeddingFormat(
-      bags.table.format, []<EmbeddingFormat kFormat>() { return &Groups<kFormat>::AddRun; });
+  const auto add_run = VisitEmbeddingFormat(bags.table.format, [dim]<EmbeddingFormat kFormat>() {
+    return Groups<kFormat>::ChooseAddRun(dim);
+  });
   const auto store = args.out_dtype == DType::kFloat32   ? &StoreSums<float>
                      : args.out_dtype == DType::kFloat16 ? &StoreSums<Float16>
                                                          : &StoreSums<BFloat16>;
