@@ -40,10 +40,14 @@ void Permute(const Permutation& permutation, const CpuTuning& tuning, ThreadPool
 }
 
 // Whether this is a transpose of long, aligned rows, on a processor that needs no staging for one.
-bool StreamsDirectly(const Tiling<2>& tiling, int64_t element_size) {
-  return StreamsSingleLines() && tiling.transposes() &&
-         tiling.row_stride(CopyArgs::kDst) % 64 == 0 &&
-         std::min(tiling.rows(), tiling.cols()) * element_size >= 256;
+// A line of single bytes comes from more places than prefetchers follow, and the ends of a
+// misaligned row cannot stream.
+bool StreamsDirectly(const CopyArgs& args, const Tiling<2>& tiling) {
+  const int64_t size = ElementSize(args.dst_dtype);
+  const bool aligned = reinterpret_cast<uintptr_t>(args.dst) % 64 == 0;
+  return StreamsSingleLines() && tiling.transposes() && size > 1 &&
+         tiling.row_stride(CopyArgs::kDst) % 64 == 0 && tiling.rows() * size >= 256 &&
+         tiling.cols() * size >= (aligned ? 256 : 2048);
 }
 
 void Move(const CopyArgs& args, const Tiling<2>& tiling, ThreadPool& pool) {
@@ -92,8 +96,7 @@ void RunCopy(const CopyArgs& args, const CpuTuning& tuning, ThreadPool& pool) {
   const Tiling<2> tiling(args.loop, args.loop.dims[0].strides,
                          ElementSize(args.dst_dtype) + ElementSize(args.src_dtype), tuning);
   if (args.dst_dtype != args.src_dtype) return Cast(args, tiling, pool);
-  if (tiling.stores() == Stores::kStreaming &&
-      !StreamsDirectly(tiling, ElementSize(args.dst_dtype))) {
+  if (tiling.stores() == Stores::kStreaming && !StreamsDirectly(args, tiling)) {
     if (const std::optional<Permutation> permutation = Permutation::Of(args)) {
       return Permute(*permutation, tuning, pool);
     }
