@@ -107,25 +107,38 @@ void RunCopy(const CopyArgs& args, const CpuTuning& tuning, ThreadPool& pool) {
 void RunCopies(absl::Span<const CopyArgs> copies, const CpuTuning& tuning, ThreadPool& pool) {
   int64_t short_bytes = 0;  // Read plus written.
   int64_t other_bytes = 0;
+  int64_t largest = 0;
   for (const CopyArgs& args : copies) {
     const int64_t run_bytes = ShortRunBytes(args, tuning.task_bytes);
+    const int64_t bytes = run_bytes == 0 ? BytesMoved(args) : 0;
     short_bytes += 2 * run_bytes;
-    if (run_bytes == 0) other_bytes += BytesMoved(args);
+    other_bytes += bytes;
+    largest = std::max(largest, bytes);
   }
+  const auto in_shares = [&](int64_t tasks, const auto& run) {
+    const int64_t share = CeilDiv(std::ssize(copies), tasks);
+    pool.ParallelFor(CeilDiv(std::ssize(copies), share),
+                     [&](int64_t task) { run(copies.subspan(task * share, share)); });
+  };
   // Sooner than for one copy: the arguments and views of all these fill the cache too.
   const bool streaming = short_bytes + other_bytes >= tuning.streaming_bytes / 2;
   CpuTuning each = tuning;
   if (streaming) each.streaming_bytes = std::min(tuning.streaming_bytes, tuning.task_bytes);
-  for (size_t i = 0; other_bytes > 0 && i < copies.size(); ++i) {
-    if (ShortRunBytes(copies[i], tuning.task_bytes) == 0) RunCopy(copies[i], each, pool);
+  if (other_bytes > 0) {
+    // Threads that share a copy wait for each other, and for the same new pages. So where no copy
+    // is much of the whole, each takes copies of its own.
+    const int64_t tasks = TaskCount(static_cast<double>(other_bytes), tuning.task_bytes, pool);
+    in_shares(largest <= other_bytes / tasks ? tasks : 1, [&](absl::Span<const CopyArgs> share) {
+      for (const CopyArgs& args : share) {
+        if (ShortRunBytes(args, tuning.task_bytes) == 0) RunCopy(args, each, pool);
+      }
+    });
   }
   if (short_bytes == 0) return;
   const Stores stores = streaming ? Stores::kStreaming : Stores::kCached;
-  const int64_t share = CeilDiv(
-      std::ssize(copies), TaskCount(static_cast<double>(short_bytes), tuning.task_bytes, pool));
-  pool.ParallelFor(CeilDiv(std::ssize(copies), share), [&](int64_t task) {
-    MoveShortRuns(copies.subspan(task * share, share), tuning.task_bytes, stores);
-  });
+  in_shares(
+      TaskCount(static_cast<double>(short_bytes), tuning.task_bytes, pool),
+      [&](absl::Span<const CopyArgs> share) { MoveShortRuns(share, tuning.task_bytes, stores); });
 }
 
 }  // namespace stridewise::cpu

@@ -10,6 +10,9 @@ if [[ " $* " == *" --avx2 "* ]]; then
   export MKL_ENABLE_INSTRUCTIONS=AVX2 FBGEMM_ENABLE_INSTRUCTIONS=AVX2
 fi
 
+# PyTorch's idle threads would spin for 200 ms, on the cores that the next contender needs.
+export KMP_BLOCKTIME=1
+
 start=$PWD
 cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.."
 # shellcheck source=python/peers.sh
