@@ -1,4 +1,6 @@
 // How time and memory grow with a job, and what idle threads cost a small one.
+//
+//   ./bazelw run //tools/bench -- --benchmark_filter=scaling
 
 #include <malloc.h>
 
