@@ -9,13 +9,6 @@ _COLD = select({
     "//conditions:default": [],
 })
 
-# This one check more than doubles the time that an unrolled kernel takes to compile, and ASan still
-# sees every access.
-_VECTORIZED = ["-iquote."] + select({
-    Label("//tools/build:sanitized"): ["-fno-sanitize=pointer-overflow"],
-    "//conditions:default": [],
-})
-
 def _common(variant, deps, copts):
     """The attributes of every target. `variant` names the precompiled headers that suit `copts`."""
     precompiled = Label("//tools/build:precompiled_" + variant)
@@ -48,7 +41,7 @@ def sw_library(name, deps = [], copts = [], precompiled = "library", cold = Fals
         **(kwargs | _common(
             precompiled,
             deps + [Label("//tools/build:requires_cxx20")],
-            copts + (_VECTORIZED if includes_itself else []) + (_COLD if cold else []),
+            copts + (["-iquote."] if includes_itself else []) + (_COLD if cold else []),
         ))
     )
 
