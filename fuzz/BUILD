@@ -5,6 +5,7 @@ load("//tools/build:fuzzing.bzl", "NEEDS_CLANG", "fuzzer_binary")
 _COMMON = [
     "//core/base:status",
     "//tools/cli:terminal",
+    "//tools/cli/files:interrupt",
     "@abseil-cpp//absl/cleanup",
     "@abseil-cpp//absl/flags:flag",
     "@abseil-cpp//absl/functional:function_ref",

@@ -12,7 +12,7 @@
 #include "absl/flags/usage_config.h"
 #include "absl/strings/match.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/tools/cli/interrupt.h"
+#include "stridewise/tools/cli/files/interrupt.h"
 #include "stridewise/tools/cli/terminal.h"
 
 ABSL_FLAG(std::vector<std::string>, only, {},

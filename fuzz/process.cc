@@ -20,7 +20,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
-#include "stridewise/tools/cli/interrupt.h"
+#include "stridewise/tools/cli/files/interrupt.h"
 
 namespace stridewise::fuzz {
 namespace {

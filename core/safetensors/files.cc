@@ -60,6 +60,14 @@ absl::StatusOr<Buffer> MapFile(const fs::path& path) {
                 [memory, size] { munmap(memory, size); });
 }
 
+absl::StatusOr<std::string> ReadWholeFile(const fs::path& path, int64_t max_bytes) {
+  SW_ASSIGN_OR_RETURN(const Buffer contents, MapFile(path));
+  if (contents.size() > max_bytes) {
+    return InvalidArgument(contents.size(), " bytes exceed the limit of ", max_bytes);
+  }
+  return std::string(AsText(contents));
+}
+
 void EvictPages(const Buffer& mapping, uintptr_t begin, uintptr_t end) {
   // A fault also maps the page's neighbours, up to the reach of one page table. Evicting any less
   // would leave those behind for good.

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -21,6 +22,9 @@ namespace stridewise::internal {
 absl::Status SystemError(std::error_code error, const char* action);
 // The same for errno.
 absl::Status LastSystemError(const char* action);
+
+// The contents of a regular file. InvalidArgument, before any is read, if it has over `max_bytes`.
+absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path, int64_t max_bytes);
 
 // A read-only mapping of a whole regular file.
 absl::StatusOr<Buffer> MapFile(const std::filesystem::path& path);

@@ -17,6 +17,7 @@ sw_library(
         "//core/base:status",
         "//core/safetensors",
         "//core/safetensors:files",
+        "//tools/cli/files:interrupt",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
     ],
@@ -40,7 +41,6 @@ _PARTS = [
     "model_folder",
     "names",
     "options",
-    "output_folder",
     "plan",
     "report",
     "transcoder",
@@ -62,6 +62,8 @@ sw_library(
         "//core/safetensors",
         "//core/safetensors:files",
         "//core/safetensors:json",
+        "//tools/cli/files",
+        "//tools/cli/files:interrupt",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -100,18 +102,11 @@ sw_library(
 
 sw_library(
     name = "terminal",
-    srcs = [
-        "interrupt.cc",
-        "terminal.cc",
-    ],
-    hdrs = [
-        "interrupt.h",
-        "terminal.h",
-    ],
+    srcs = ["terminal.cc"],
+    hdrs = ["terminal.h"],
     visibility = ["//fuzz:__pkg__"],
     deps = [
         "//core/safetensors:json",
-        "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings:str_format",
     ],
 )
@@ -151,16 +146,30 @@ sw_library(
     ],
 )
 
+sw_library(
+    name = "cli_fixture",
+    testonly = True,
+    hdrs = ["cli_fixture.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        ":cli",
+        "//core/ops",
+        "//core/safetensors",
+        "//core/safetensors:scratch_folder",
+        "//core/testing",
+        "@googletest//:gtest",
+    ],
+)
+
 sw_test(
     name = "cli_test",
     deps = [
-        ":cli",
+        ":cli_fixture",
         ":commands",
         ":model_config",
         ":terminal",
         "//core/ops",
         "//core/safetensors",
-        "//core/safetensors:scratch_folder",
         "//core/testing",
     ],
 )

@@ -1,16 +1,6 @@
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <chrono>
-#include <cmath>
 #include <cstdint>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
-#include <functional>
 #include <limits>
 #include <string>
 #include <utility>
@@ -18,14 +8,11 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/safetensors/checkpoint.h"
-#include "stridewise/core/safetensors/scratch_folder.h"
-#include "stridewise/core/safetensors/writer.h"
 #include "stridewise/core/testing/testing.h"
-#include "stridewise/tools/cli/main.h"
+#include "stridewise/tools/cli/cli_fixture.h"
 #include "stridewise/tools/cli/model_config.h"
 #include "stridewise/tools/cli/names.h"
 #include "stridewise/tools/cli/terminal.h"
@@ -41,107 +28,6 @@ using ::testing::ContainsRegex;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
-
-using Words = std::vector<std::string>;
-using Tensors = std::vector<std::pair<std::string, Tensor>>;
-
-struct Outcome {
-  int status;  // As a shell gives it.
-  std::string out;
-  std::string err;
-  int64_t peak_bytes;
-};
-
-class Cli : public ScratchFolder {
- protected:
-  // In a child process, which `prepare` may set up.
-  static pid_t Start(Words words, const std::function<void()>& prepare = [] {}) {
-    std::fflush(nullptr);
-    if (const pid_t child = fork(); child != 0) return child;
-    dup2(creat("../out.txt", 0600), STDOUT_FILENO);
-    dup2(creat("../err.txt", 0600), STDERR_FILENO);
-    unsetenv("BUILD_WORKING_DIRECTORY");
-    prepare();
-    words.insert(words.begin(), "stridewise");
-    std::vector<char*> argv;
-    for (std::string& word : words) argv.push_back(word.data());
-    argv.push_back(nullptr);
-    _exit(Main(static_cast<int>(words.size()), argv.data()));
-  }
-
-  static Outcome Finish(pid_t child) {
-    int status = 0;
-    rusage usage = {};
-    wait4(child, &status, 0, &usage);
-    return {WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status),
-            ReadFile("../out.txt"), ReadFile("../err.txt"), usage.ru_maxrss * 1024};
-  }
-
-  static std::string Succeed(const Words& words) {
-    const Outcome outcome = Finish(Start(words));
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    return outcome.out;
-  }
-
-  static void ExpectFailure(const Words& words, int status, const char* cause) {
-    const Outcome outcome = Finish(Start(words));
-    EXPECT_EQ(outcome.status, status) << cause;
-    EXPECT_THAT(outcome.err, HasSubstr(cause));
-  }
-
-  // Starts no threads, which a forked child would lack.
-  static const Context& Serial() {
-    static const Context context({.threads = 1});
-    return context;
-  }
-
-  static Tensor Wave(IntSpan sizes, DType dtype = DType::kBFloat16) {
-    std::vector<float> values(Ok(Layout::RowMajor(sizes)).numel());
-    for (size_t i = 0; i < values.size(); ++i) {
-      values[i] = std::sin(static_cast<float>(i)) * static_cast<float>(i % 1001);
-    }
-    return Ok(Cast(Serial(), Ok(FromValues<float>(Serial(), sizes, values)), dtype));
-  }
-
-  static void Save(const Path& path, const Tensors& tensors) {
-    fs::create_directories(fs::absolute(path).parent_path());
-    SW_ASSERT_OK(WriteSafetensors(Serial(), path, tensors, {{"format", "pt"}}));
-  }
-
-  static std::string Bytes(const Tensor& tensor) {
-    const ReadPin pin = Ok(tensor.PinRead());
-    return {reinterpret_cast<const char*>(pin.data()),
-            static_cast<size_t>(tensor.numel() * ElementSize(tensor.dtype()))};
-  }
-
-  static Tensor Load(const Path& path, const char* name) {
-    return Ok(Ok(SafetensorsCheckpoint::Open(path)).Read(name));
-  }
-
-  // A file with this header and a payload of zeros, which takes no room on disk.
-  static void SaveZeros(const Path& path, const std::string& header, int64_t payload_bytes) {
-    WriteFile(path, static_cast<char>(header.size()) + std::string(7, '\0') + header);
-    fs::resize_file(path, fs::file_size(path) + payload_bytes);
-  }
-
-  static void SaveGibibyteWeight(const Path& path) {
-    SaveZeros(path,
-              R"({"a.weight":{"dtype":"F32","shape":[1,268435456],"data_offsets":[0,1073741824]}})",
-              int64_t{1} << 30);
-  }
-
-  static constexpr char kConfig[] =
-      "{\r\n  \"limit\": [1e-05, Infinity],\r\n  \"x\": \"},\"\r\n}\r\n";
-
-  static void SaveModel() {
-    Save("m/1.safetensors", {{"embed.weight", Wave({8, 32})}, {"up.weight", Wave({4, 64})}});
-    Save("m/2.safetensors", {{"odd.weight", Wave({4, 33})}});
-    WriteFile(
-        "m/model.safetensors.index.json",
-        R"({"weight_map": {"embed.weight": "1.safetensors", "odd.weight": "2.safetensors"}})");
-    WriteFile("m/config.json", kConfig);
-  }
-};
 
 TEST_F(Cli, ConvertsInPiecesAsTheLibraryDoesAtOnce) {
   const Tensor weight = Wave({3, 1001, 224}, DType::kFloat32);  // One piece and a part.
@@ -243,8 +129,6 @@ TEST_F(Cli, ConvertsAFolderAndBack) {
   SaveModel();
   WriteFile("blob", "words");
   WriteFile("m/pooling/config.json", "{}");
-  WriteFile("m/.git/HEAD", "");
-  WriteFile("m/pytorch_model.bin", "");
   fs::create_symlink("../blob", "m/vocab.txt");
   Succeed({"quantize", "m", "-o", "m/q/"});
   Succeed({"quantize", "m/", "-o", "m/q"});
@@ -272,8 +156,6 @@ TEST_F(Cli, WarnsOfWhatALoaderWouldGetWrong) {
   EXPECT_EQ(warnings_for(R"({"model_type": "llama", "dtype": "bfloat16"})"), "");
   EXPECT_THAT(warnings_for(R"({"model_type": "gpt2"})"), HasSubstr("Conv1D"));
   EXPECT_THAT(warnings_for(R"({"torch_dtype": "float16"})"), HasSubstr("dtype=bfloat16"));
-  WriteFile("m/extra.safetensors", "");
-  EXPECT_THAT(warnings_for("{}"), HasSubstr("extra.safetensors is no shard"));
 }
 
 TEST_F(Cli, FindsScalesInAnotherShard) {
@@ -284,34 +166,6 @@ TEST_F(Cli, FindsScalesInAnotherShard) {
             R"({"weight_map": {"a.weight": "1", "a.weight_scale": "2"}})");
   Succeed({"dequantize", "m", "-o", "back", "--dtype=f32"});
   EXPECT_EQ(Bytes(Load("back", "a.weight")), Bytes(Ok(DequantizeMx(Serial(), mx))));
-}
-
-TEST_F(Cli, NeverReplacesAUsersFiles) {
-  SaveModel();
-  fs::create_symlink("m/1.safetensors", "link");
-  ExpectFailure({"quantize", "m/1.safetensors", "-o", "link"}, 1, "would replace the input");
-  ExpectFailure({"quantize", "m", "-o", "./m/"}, 1, "would replace the input");
-  ExpectFailure({"quantize", "m", "-o", "."}, 1, "would replace the input");
-  ExpectFailure({"quantize", "m", "-o", "m/config.json"}, 1, "is a file");
-  const std::string shard = ReadFile("link");
-  ExpectFailure({"quantize", "link", "-o", "absent/../m/1.safetensors"}, 1,
-                "cannot find the folder");
-  EXPECT_EQ(ReadFile("link"), shard);
-  WriteFile("mine/config.json", "precious");
-  ExpectFailure({"quantize", "m", "-o", "mine"}, 1, "\"config.json\", which stridewise did not");
-
-  fs::create_directory("q");
-  Succeed({"quantize", "m", "-o", "q"});
-  ExpectFailure({"dequantize", "q", "-o", "absent/../q"}, 1, "cannot find the folder");
-  EXPECT_EQ(Load("q", "up.weight").dtype(), DType::kFloat8E4M3);
-  WriteFile("q/notes/today", "precious");
-  ExpectFailure({"quantize", "m", "-o", "q"}, 1, "notes/today");
-  fs::remove_all("q/notes");
-  fs::last_write_time("q/config.json",
-                      fs::last_write_time("q/.stridewise") + std::chrono::hours(1));
-  ExpectFailure({"quantize", "m", "-o", "q"}, 1, "has changed");
-  EXPECT_EQ(ReadFile("mine/config.json"), "precious");
-  EXPECT_THAT(ListFiles(), ElementsAre("link", "m", "mine", "q"));
 }
 
 TEST_F(Cli, NamesTheCauseOfAFailure) {
@@ -370,43 +224,6 @@ TEST_F(Cli, StartsRelativePathsWhereBazelRunWasTyped) {
   const auto under_bazel = [] { setenv("BUILD_WORKING_DIRECTORY", fs::absolute("m").c_str(), 1); };
   EXPECT_EQ(Finish(Start({"quantize", "1.safetensors", "-o", "q"}, under_bazel)).status, 0);
   EXPECT_TRUE(fs::exists("m/q"));
-}
-
-TEST_F(Cli, AFailedWriteLeavesOldOutputWhole) {
-  SaveModel();
-  Succeed({"quantize", "m", "-o", "folder"});
-  const std::string old_shard = ReadFile("folder/1.safetensors");
-  WriteFile("file", "old");
-  const auto little_room = [] {
-    const rlimit limit = {400, 400};
-    setrlimit(RLIMIT_FSIZE, &limit);
-  };
-  for (const auto& [input, output] : {std::pair("m", "folder"), {"m/1.safetensors", "file"}}) {
-    const Outcome outcome =
-        Finish(Start({"quantize", input, "-o", output, "--exclude=up"}, little_room));
-    EXPECT_EQ(outcome.status, 1);
-    EXPECT_THAT(outcome.err, AllOf(HasSubstr(": "s + output), HasSubstr("File too large")));
-  }
-  EXPECT_EQ(ReadFile("folder/1.safetensors"), old_shard);
-  EXPECT_EQ(ReadFile("file"), "old");
-  EXPECT_THAT(ListFiles(), ElementsAre("file", "folder", "m"));
-}
-
-TEST_F(Cli, ShowsProgressOnATerminalAndLeavesNothingAfterCtrlC) {
-  SaveGibibyteWeight("m/model.safetensors");
-  const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
-  if (terminal < 0 || unlockpt(terminal) != 0) GTEST_SKIP() << "no pseudo-terminal";
-  const pid_t child = Start({"quantize", "m", "-o", "q", "--threads=1"}, [&] {
-    signal(SIGINT, SIG_DFL);
-    dup2(open(ptsname(terminal), O_WRONLY | O_NOCTTY), STDERR_FILENO);
-  });
-  char shown[256] = {};
-  EXPECT_GT(read(terminal, shown, sizeof(shown) - 1), 0);
-  kill(child, SIGINT);
-  EXPECT_EQ(Finish(child).status, 128 + SIGINT);
-  close(terminal);
-  EXPECT_THAT(shown, HasSubstr("% of 1.0 GiB"));
-  EXPECT_THAT(ListFiles(), ElementsAre("m"));
 }
 
 TEST_F(Cli, MemoryDoesNotGrowWithATensor) {

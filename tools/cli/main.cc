@@ -11,7 +11,7 @@
 #include "stridewise/tools/cli/convert.h"
 #include "stridewise/tools/cli/estimate.h"
 #include "stridewise/tools/cli/estimate_options.h"
-#include "stridewise/tools/cli/interrupt.h"
+#include "stridewise/tools/cli/files/interrupt.h"
 #include "stridewise/tools/cli/options.h"
 #include "stridewise/tools/cli/report.h"
 #include "stridewise/tools/cli/terminal.h"

@@ -1,12 +1,10 @@
 #include "stridewise/tools/cli/model_folder.h"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -19,10 +17,9 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/safetensors/files.h"
 #include "stridewise/core/safetensors/json.h"
-#include "stridewise/tools/cli/interrupt.h"
+#include "stridewise/tools/cli/files/output.h"
 #include "stridewise/tools/cli/model_config.h"
 #include "stridewise/tools/cli/names.h"
-#include "stridewise/tools/cli/output_folder.h"
 
 namespace stridewise::cli {
 namespace {
@@ -116,8 +113,10 @@ const char* LoadingCaveat(const ModelConfig& config) {
 }
 
 absl::Status RewriteConfig(const Options& options, const Plan& plan, Companions& companions) {
-  SW_ASSIGN_OR_RETURN(const Buffer contents, internal::MapFile(companions.source / kConfigFile));
-  SW_ASSIGN_OR_RETURN(ModelConfig config, ModelConfig::Parse(internal::AsText(contents)));
+  SW_ASSIGN_OR_RETURN(
+      const std::string text,
+      internal::ReadWholeFile(companions.source / kConfigFile, ModelConfig::kMaxBytes));
+  SW_ASSIGN_OR_RETURN(ModelConfig config, ModelConfig::Parse(text));
   if (options.command == Command::kDequantize) {
     config.Erase(kQuantizationKey);
   } else if (config.Has(kQuantizationKey)) {
@@ -155,55 +154,7 @@ std::string IndexText(const SafetensorsCheckpoint& checkpoint, const Plan& plan)
                          total_size, absl::StrJoin(lines, ",\n    "));
 }
 
-// What describes the input folder itself, and is no part of the model.
-bool IsBookkeeping(const std::string& name) {
-  return name == ".git" || name == ".cache" || name.starts_with(OutputFolder::kManifestFile);
-}
-
-// The same weights for other loaders, which the new config.json would misdescribe.
-bool IsOtherFormat(const std::string& path) {
-  return std::ranges::any_of(
-      std::array{"pytorch_model.", "pytorch_model-", "tf_model", "flax_model", "rust_model."},
-      [&](const char* prefix) { return path.starts_with(prefix); });
-}
-
-absl::Status ListCopies(const fs::path& output, const std::set<fs::path>& replaced,
-                        Companions& companions) {
-  std::error_code error;
-  for (fs::recursive_directory_iterator it(companions.source, error), end; !error && it != end;
-       it.increment(error)) {
-    const fs::path path = it->path().lexically_relative(companions.source);
-    std::error_code ignored;
-    const auto leave_out = [&](const char* reason) {
-      companions.warnings.push_back(path.string() + " is left out: " + reason);
-    };
-    // Earlier results may lie inside the input, as after `quantize . -o mxfp8`.
-    if (IsBookkeeping(path.filename().string()) || replaced.contains(path) ||
-        fs::equivalent(*it, output, ignored) ||
-        fs::exists(it->path() / OutputFolder::kManifestFile, ignored)) {
-      it.disable_recursion_pending();
-    } else if (it->is_directory(ignored)) {
-      if (it->is_symlink(ignored)) leave_out("it is a link to a folder");
-    } else if (!it->is_regular_file(ignored)) {
-      leave_out("it is a broken link or a special file");
-    } else if (IsOtherFormat(path.string())) {
-      leave_out("it holds the old weights in another format");
-    } else {
-      companions.copied.push_back(path);
-      if (path.extension() == ".safetensors") {
-        companions.warnings.push_back(path.string() + " is no shard, and is copied as it is");
-      }
-    }
-  }
-  return internal::SystemError(error, "cannot list");
-}
-
 }  // namespace
-
-fs::path FolderOf(const SafetensorsCheckpoint& checkpoint) {
-  const fs::path folder = checkpoint.shards().front().path().parent_path();
-  return folder.empty() ? "." : folder;
-}
 
 absl::StatusOr<Companions> PlanCompanions(const Options& options,
                                           const SafetensorsCheckpoint& checkpoint,
@@ -220,27 +171,7 @@ absl::StatusOr<Companions> PlanCompanions(const Options& options,
     companions.rewritten.emplace_back(checkpoint.index_path().filename(),
                                       IndexText(checkpoint, plan));
   }
-
-  std::set<fs::path> replaced;
-  for (const auto& [path, text] : companions.rewritten) replaced.insert(path);
-  for (const SafetensorsFile& shard : checkpoint.shards()) replaced.insert(shard.path().filename());
-  SW_RETURN_IF_ERROR(ListCopies(options.output, replaced, companions), companions.source.string());
   return companions;
-}
-
-absl::Status WriteCompanions(const Companions& companions, const fs::path& folder) {
-  for (const auto& [path, text] : companions.rewritten) {
-    SW_RETURN_IF_ERROR(WriteTextFile(folder / path, text), path.string());
-  }
-  for (const fs::path& path : companions.copied) {
-    SW_RETURN_IF_ERROR(CheckInterrupt());
-    std::error_code error;
-    fs::create_directories((folder / path).parent_path(), error);
-    if (!error) fs::copy_file(companions.source / path, folder / path, error);
-    SW_RETURN_IF_ERROR(internal::SystemError(error, "cannot copy"),
-                       (companions.source / path).string());
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace stridewise::cli

@@ -1,4 +1,4 @@
-// All of a model folder but its shards: the configuration, the index and the other files.
+// The files of a model folder that describe its shards: the configuration and the index.
 
 #ifndef STRIDEWISE_TOOLS_CLI_MODEL_FOLDER_H_
 #define STRIDEWISE_TOOLS_CLI_MODEL_FOLDER_H_
@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/tools/cli/options.h"
@@ -20,7 +19,6 @@ namespace stridewise::cli {
 struct Companions {
   std::filesystem::path source;
   std::vector<std::pair<std::filesystem::path, std::string>> rewritten;  // With their new text.
-  std::vector<std::filesystem::path> copied;
   std::vector<std::string> warnings;
 };
 
@@ -28,11 +26,6 @@ struct Companions {
 absl::StatusOr<Companions> PlanCompanions(const Options& options,
                                           const SafetensorsCheckpoint& checkpoint,
                                           const Plan& plan);
-
-absl::Status WriteCompanions(const Companions& companions, const std::filesystem::path& folder);
-
-// The folder that holds the shards.
-std::filesystem::path FolderOf(const SafetensorsCheckpoint& checkpoint);
 
 }  // namespace stridewise::cli
 

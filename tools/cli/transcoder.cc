@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,7 +12,7 @@
 #include "stridewise/core/ops/context.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/safetensors/writer.h"
-#include "stridewise/tools/cli/interrupt.h"
+#include "stridewise/tools/cli/files/interrupt.h"
 #include "stridewise/tools/cli/names.h"
 
 namespace stridewise::cli {
@@ -169,16 +168,8 @@ Transcoder::Transcoder(const SafetensorsCheckpoint& checkpoint, int threads)
       pool_(std::min(threads > 0 ? threads : ThreadPool::AvailableThreads(), kMaxThreads)),
       progress_(TotalBytes(checkpoint)) {}
 
-absl::StatusOr<std::vector<Deviation>> Transcoder::WriteShard(const SafetensorsFile& shard,
-                                                              absl::Span<const Step> steps,
-                                                              const std::filesystem::path& path) {
-  std::vector<SafetensorsEntry> entries;
-  for (const Step& step : steps) {
-    for (SafetensorsEntry& entry : OutputsOf(step)) entries.push_back(std::move(entry));
-  }
-  SW_ASSIGN_OR_RETURN(SafetensorsWriter writer,
-                      SafetensorsWriter::Create(path, std::move(entries), shard.metadata()));
-
+absl::StatusOr<std::vector<Deviation>> Transcoder::WriteShard(absl::Span<const Step> steps,
+                                                              SafetensorsWriter& writer) {
   // Taken in order, so that a disk sees the input read from start to end.
   std::vector<Piece> pieces = CutIntoPieces(steps);
   std::atomic<size_t> next = 0;
@@ -197,8 +188,6 @@ absl::StatusOr<std::vector<Deviation>> Transcoder::WriteShard(const SafetensorsF
     if (!results[thread].ok()) next = pieces.size();
   });
   for (const absl::Status& result : results) SW_RETURN_IF_ERROR(result);
-  SW_RETURN_IF_ERROR(CheckInterrupt());
-  SW_RETURN_IF_ERROR(writer.Commit());
 
   std::vector<Deviation> deviations(steps.size());
   for (const Piece& piece : pieces) deviations[piece.step] += piece.deviation;

@@ -8,14 +8,13 @@
 #define STRIDEWISE_TOOLS_CLI_TRANSCODER_H_
 
 #include <cstdint>
-#include <filesystem>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "stridewise/core/kernel/thread_pool.h"
 #include "stridewise/core/safetensors/checkpoint.h"
-#include "stridewise/core/safetensors/reader.h"
+#include "stridewise/core/safetensors/writer.h"
 #include "stridewise/tools/cli/deviation.h"
 #include "stridewise/tools/cli/plan.h"
 #include "stridewise/tools/cli/terminal.h"
@@ -30,11 +29,10 @@ class Transcoder {
   // `threads` is 0 for one on each processor. `checkpoint` must outlive this.
   Transcoder(const SafetensorsCheckpoint& checkpoint, int threads);
 
-  // Writes the outputs of `steps`, which read `shard`, atomically to `path`. Returns the deviation
-  // of each step. Neither that nor the file depends on the number of threads.
-  absl::StatusOr<std::vector<Deviation>> WriteShard(const SafetensorsFile& shard,
-                                                    absl::Span<const Step> steps,
-                                                    const std::filesystem::path& path);
+  // Writes the outputs of `steps`, and returns the deviation of each. Neither that nor the file
+  // depends on the number of threads.
+  absl::StatusOr<std::vector<Deviation>> WriteShard(absl::Span<const Step> steps,
+                                                    SafetensorsWriter& writer);
 
  private:
   const SafetensorsCheckpoint& checkpoint_;

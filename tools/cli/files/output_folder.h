@@ -3,8 +3,8 @@
 // It is filled under a hidden name beside its path. It gets a manifest of its files, by which a
 // later run can tell that the folder holds earlier output and nothing else, and so may be replaced.
 
-#ifndef STRIDEWISE_TOOLS_CLI_OUTPUT_FOLDER_H_
-#define STRIDEWISE_TOOLS_CLI_OUTPUT_FOLDER_H_
+#ifndef STRIDEWISE_TOOLS_CLI_FILES_OUTPUT_FOLDER_H_
+#define STRIDEWISE_TOOLS_CLI_FILES_OUTPUT_FOLDER_H_
 
 #include <filesystem>
 #include <memory>
@@ -48,4 +48,4 @@ absl::Status WriteTextFile(const std::filesystem::path& path, std::string_view t
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_OUTPUT_FOLDER_H_
+#endif  // STRIDEWISE_TOOLS_CLI_FILES_OUTPUT_FOLDER_H_

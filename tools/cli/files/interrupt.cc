@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/interrupt.h"
+#include "stridewise/tools/cli/files/interrupt.h"
 
 #include <signal.h>
 

@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/output_folder.h"
+#include "stridewise/tools/cli/files/output_folder.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

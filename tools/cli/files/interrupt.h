@@ -1,7 +1,7 @@
 // Turns Ctrl-C into an error, so that destructors remove unfinished output before the process ends.
 
-#ifndef STRIDEWISE_TOOLS_CLI_INTERRUPT_H_
-#define STRIDEWISE_TOOLS_CLI_INTERRUPT_H_
+#ifndef STRIDEWISE_TOOLS_CLI_FILES_INTERRUPT_H_
+#define STRIDEWISE_TOOLS_CLI_FILES_INTERRUPT_H_
 
 #include <signal.h>
 
@@ -35,4 +35,4 @@ int DeliverInterrupt();
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_INTERRUPT_H_
+#endif  // STRIDEWISE_TOOLS_CLI_FILES_INTERRUPT_H_
