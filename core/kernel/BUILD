@@ -64,14 +64,16 @@ sw_library(
     name = "thread_pool",
     srcs = ["thread_pool.cc"],
     hdrs = ["thread_pool.h"],
+    linkopts = ["-pthread"],
     deps = [
+        "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/functional:function_ref",
-        "@highway//:thread_pool",
     ],
 )
 
 sw_test(
     name = "thread_pool_test",
+    linkopts = ["-Wl,--wrap=pthread_create"],
     tags = ["threads"],
     deps = [
         ":thread_pool",

@@ -5,13 +5,34 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <cstdint>
+#include <latch>
+#include <limits>
+#include <new>
 #include <optional>
+#include <set>
 #include <thread>
 #include <vector>
 
 #include "gtest/gtest.h"
+
+namespace {
+int threads_left = std::numeric_limits<int>::max();  // That the system will start.
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" {
+int __real_pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*);
+int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*run)(void*),
+                          void* argument) {
+  if (threads_left == 0) return EAGAIN;
+  --threads_left;
+  return __real_pthread_create(thread, attributes, run, argument);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace stridewise {
 namespace {
@@ -30,11 +51,54 @@ TEST(ThreadPool, RunsEachTaskOnce) {
   }
 }
 
-TEST(ThreadPool, UsesAnotherThread) {
-  ThreadPool pool(2);
-  std::thread::id ids[2];
-  pool.ParallelFor(2, [&](int64_t task) { ids[task] = std::this_thread::get_id(); });
-  EXPECT_NE(ids[0], ids[1]);
+// Calls `visit` on `threads` threads at once, and hangs if the pool has fewer.
+template <typename Visit>
+void OnThreads(ThreadPool& pool, int threads, const Visit& visit) {
+  std::latch all_begun(threads);
+  pool.ParallelFor(threads, [&](int64_t task) {
+    all_begun.arrive_and_wait();
+    visit(task);
+  });
+}
+
+TEST(ThreadPool, WakesEveryThreadForEveryCall) {
+  ThreadPool pool(3);
+  for (int call = 0; call < 100; ++call) {
+    std::vector<std::thread::id> ids(3);
+    OnThreads(pool, 3, [&](int64_t task) { ids[task] = std::this_thread::get_id(); });
+    ASSERT_EQ(std::set(ids.begin(), ids.end()).size(), 3);
+  }
+}
+
+TEST(ThreadPool, KeepsLateWorkersOutOfCallsThatHaveEnded) {
+  ThreadPool pool(ThreadPool::kMaxThreads);
+  for (int call = 0; call < 1000; ++call) ASSERT_TRUE(RunsEachOnce(pool, 2 + call % 5));
+}
+
+TEST(ThreadPool, RunsOnTheThreadsThatStartAndAsksAgainForTheRest) {
+  for (int granted : {0, 1, 2}) {
+    ThreadPool pool(4);
+    threads_left = granted;
+    EXPECT_TRUE(RunsEachOnce(pool, 100));
+    EXPECT_EQ(threads_left, 0);
+    OnThreads(pool, granted + 1, [](int64_t) {});
+    threads_left = std::numeric_limits<int>::max();
+    OnThreads(pool, 4, [](int64_t) {});
+  }
+}
+
+TEST(ThreadPool, ThrowsWhatATaskThrewOnceTheOthersHaveEnded) {
+  ThreadPool pool(3);
+  for (int throwers = 1; throwers < 8; ++throwers) {  // A bit for each task.
+    std::vector<int> ended(3);
+    const auto task = [&](int64_t index) {
+      ended[index] = 1;
+      if ((throwers >> index & 1) != 0) throw std::bad_alloc();
+    };
+    EXPECT_THROW(OnThreads(pool, 3, task), std::bad_alloc);
+    EXPECT_EQ(ended, std::vector<int>(3, 1));
+  }
+  EXPECT_TRUE(RunsEachOnce(pool, 100));
 }
 
 TEST(ThreadPool, LeavesTheSignalsOfTheProcessToItsOwnThreads) {
@@ -45,7 +109,7 @@ TEST(ThreadPool, LeavesTheSignalsOfTheProcessToItsOwnThreads) {
   };
   const std::thread::id caller = std::this_thread::get_id();
   ThreadPool pool(2);
-  pool.ParallelFor(2, [&](int64_t) {
+  OnThreads(pool, 2, [&](int64_t) {
     EXPECT_EQ(blocks(SIGALRM), std::this_thread::get_id() != caller);
     EXPECT_FALSE(blocks(SIGSEGV));
   });

@@ -120,3 +120,23 @@ def test_a_forked_child_inherits_no_pin_and_runs_kernels(run_python):
     print(codes)
     """
     assert run_python(BUSY_DAEMONS + script) == "{4}"
+
+
+@pytest.mark.parametrize("spare_mib", [2, 12, 30])
+def test_kernels_run_on_the_threads_that_can_start(run_python, spare_mib):
+    script = f"""
+    import os, resource
+    import stridewise as sw
+
+    sw.set_num_threads(1)
+    x = sw.zeros(1 << 21)
+    sw.set_num_threads(64)
+    threads = lambda: len(os.listdir("/proc/self/task"))
+    mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + ({spare_mib} << 20), before[1]))
+    x.fill_(2)
+    resource.setrlimit(resource.RLIMIT_AS, before)
+    print(threads() < 64, x.sum().item() == 1 << 22, threads() >= 64)
+    """
+    assert run_python(script) == "True True True"
