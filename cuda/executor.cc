@@ -124,12 +124,13 @@ class Executor final : public Runtime {
     return bytes;
   }
 
-  void Free(std::byte* memory) override {
+  void Free(std::byte* memory, int64_t /*nbytes*/) override {
     const std::lock_guard lock(mutex_);
     held_bytes_ -= static_cast<int64_t>(Heap::Get().SizeOf(options_.device, memory));
     if (work_.empty()) return Heap::Get().Free(options_.device, memory);
     work_.emplace_back([this, memory] { Heap::Get().Free(options_.device, memory); });
   }
+  absl::Status Trim() override { return absl::OkStatus(); }  // It keeps nothing for reuse.
 
   absl::StatusOr<std::byte*> AllocateStaging(int64_t nbytes) override {
     return new std::byte[nbytes];

@@ -3,6 +3,8 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -124,8 +126,9 @@ class Gpu final : public Runtime {
       cudaMemPool_t pool = nullptr;
       SW_RETURN_IF_ERROR(SW_CUDA(cudaMemPoolCreate, &pool, &properties));
       pool_ = pool;
-      uint64_t threshold = options.cached_bytes;
-      return SW_CUDA(cudaMemPoolSetAttribute, pool_, cudaMemPoolAttrReleaseThreshold, &threshold);
+      // Small enough that adding the live bytes cannot overflow.
+      return AddToThreshold(
+          static_cast<int64_t>(std::min(options.cached_bytes, uint64_t{1} << 62)));
     });
   }
 
@@ -133,12 +136,28 @@ class Gpu final : public Runtime {
 
   absl::StatusOr<std::byte*> Allocate(int64_t nbytes) override {
     void* memory = nullptr;
-    SW_RETURN_IF_ERROR(OnDevice(
-        [&] { return SW_CUDA(cudaMallocFromPoolAsync, &memory, nbytes, pool_, stream_); }));
+    SW_RETURN_IF_ERROR(OnDevice([&]() -> absl::Status {
+      SW_RETURN_IF_ERROR(SW_CUDA(cudaMallocFromPoolAsync, &memory, nbytes, pool_, stream_));
+      Remember(AddToThreshold(nbytes));
+      return absl::OkStatus();
+    }));
     return static_cast<std::byte*>(memory);
   }
-  void Free(std::byte* memory) override {
-    Remember(OnDevice([&] { return SW_CUDA(cudaFreeAsync, memory, stream_); }));
+  void Free(std::byte* memory, int64_t nbytes) override {
+    Remember(OnDevice([&] {
+      absl::Status status = SW_CUDA(cudaFreeAsync, memory, stream_);
+      status.Update(AddToThreshold(-nbytes));
+      return status;
+    }));
+  }
+  absl::Status Trim() override {
+    return OnDevice([&]() -> absl::Status {
+      uint64_t reserved = 0;
+      SW_RETURN_IF_ERROR(
+          SW_CUDA(cudaMemPoolGetAttribute, pool_, cudaMemPoolAttrReservedMemCurrent, &reserved));
+      // CUDA releases only the memory whose freeing a synchronization has seen.
+      return reserved > threshold_ ? SW_CUDA(cudaStreamSynchronize, stream_) : absl::OkStatus();
+    });
   }
 
   absl::StatusOr<std::byte*> AllocateStaging(int64_t nbytes) override {
@@ -220,7 +239,16 @@ class Gpu final : public Runtime {
     return status;
   }
 
+  // CUDA's release threshold counts live memory as well as freed, so it must follow the live bytes.
+  // It is always current, since the stream's owner may synchronize without us.
+  absl::Status AddToThreshold(int64_t nbytes) {
+    const std::lock_guard lock(threshold_mutex_);
+    uint64_t threshold = threshold_ += nbytes;
+    return SW_CUDA(cudaMemPoolSetAttribute, pool_, cudaMemPoolAttrReleaseThreshold, &threshold);
+  }
+
   void Remember(const absl::Status& status) {
+    if (status.ok()) return;
     const std::lock_guard lock(mutex_);
     late_error_.Update(status);
   }
@@ -230,6 +258,9 @@ class Gpu final : public Runtime {
   cudaStream_t stream_ = nullptr;
   bool owns_stream_ = false;
   cudaMemPool_t pool_ = nullptr;
+
+  std::mutex threshold_mutex_;           // Keeps CUDA's copy in step with this one.
+  std::atomic<uint64_t> threshold_ = 0;  // cached_bytes, and the live bytes.
 
   std::mutex mutex_;  // Guards all below.
   std::deque<cudaEvent_t> pending_;

@@ -30,7 +30,8 @@ struct GpuOptions {
   // Null is CUDA's default stream. Without one, the context makes its own. cudaStreamPerThread is
   // refused: it names another stream on each thread, and any thread may free a tensor.
   std::optional<CUstream_st*> stream = std::nullopt;
-  // How much freed memory is kept for reuse when the stream is synchronized.
+  // How much freed memory is kept for reuse when the stream is synchronized, however much is in
+  // use. The driver rounds it up to its own chunks, and keeps a chunk of which any part is in use.
   uint64_t cached_bytes = uint64_t{1} << 30;
 };
 

@@ -36,7 +36,7 @@ class Queue::Memory final : public Allocator {
     }
     SW_RETURN_IF_ERROR(memory.status(), absl::StrCat("allocate: ", nbytes, " bytes on ", device()));
     return Buffer({*memory, static_cast<size_t>(nbytes)}, Access::kReadWrite,
-                  [runtime = runtime_, bytes = *memory] { runtime->Free(bytes); });
+                  [runtime = runtime_, bytes = *memory, nbytes] { runtime->Free(bytes, nbytes); });
   }
 
   absl::Status Initialize(absl::Span<std::byte> fresh, absl::Span<const std::byte> kept) override {
@@ -140,6 +140,8 @@ absl::Status Queue::Synchronize() {
   status.Update(std::exchange(late_error_, absl::OkStatus()));
   lock.unlock();
   TrimStaging();
+  // The pins may have held the last references to tensors, which were thus freed after the wait.
+  status.Update(runtime_->Trim());
   return status;
 }
 

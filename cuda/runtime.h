@@ -23,7 +23,9 @@ class Runtime {
 
   // Device memory, on a multiple of 256. The next Synchronize reports a failure to free.
   virtual absl::StatusOr<std::byte*> Allocate(int64_t nbytes) = 0;
-  virtual void Free(std::byte* memory) = 0;
+  virtual void Free(std::byte* memory, int64_t nbytes) = 0;
+  // Gives back the freed memory that the device should not keep for reuse. Waits if there is any.
+  virtual absl::Status Trim() = 0;
 
   // Host memory that Copy can use without waiting. These take effect at once.
   virtual absl::StatusOr<std::byte*> AllocateStaging(int64_t nbytes) = 0;

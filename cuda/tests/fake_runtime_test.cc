@@ -34,6 +34,9 @@ struct Fake {
   bool has_context = false;  // On this thread.
   std::set<int> contexts_made;
   std::map<void*, size_t> page_locked;
+  std::map<void*, size_t> allocated;  // From the pool.
+  uint64_t reserved = 0;              // By the pool, in use or not.
+  uint64_t threshold = 0;
   std::vector<bool> wide_launches;
   bool idle = true;
   int fail_at = -1;
@@ -81,11 +84,13 @@ CUresult SetContext(CUcontext context) {
   return static_cast<CUresult>(Call("cuCtxSetCurrent"));
 }
 
-size_t PageLockedMiB() {
-  size_t total = 0;
-  for (const auto& [memory, nbytes] : fake.page_locked) total += nbytes;
-  return total >> 20;
+uint64_t Total(const std::map<void*, size_t>& blocks) {
+  uint64_t total = 0;
+  for (const auto& [memory, nbytes] : blocks) total += nbytes;
+  return total;
 }
+
+uint64_t PageLockedMiB() { return Total(fake.page_locked) >> 20; }
 
 }  // namespace
 
@@ -100,11 +105,11 @@ cudaError_t cudaGetDevice(int* device) { *device = fake.current_device; return C
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) { return Call(__func__); }
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* out, unsigned) { return Create(Call(__func__), out); }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return Destroy(Call(__func__), stream); }
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return Queue(__func__, stream); }
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* out, const cudaMemPoolProps*) { return Create(Call(__func__), out); }
-cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { return Call(__func__); }
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void* in) { fake.threshold = *static_cast<uint64_t*>(in); return Call(__func__); }
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t, cudaMemPoolAttr, void* out) { *static_cast<uint64_t*>(out) = fake.reserved; return Call(__func__); }
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) { return Destroy(Call(__func__), pool); }
-cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) { return Destroy(Queue(__func__, stream), memory); }
+cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) { fake.allocated.erase(memory); return Destroy(Queue(__func__, stream), memory); }
 cudaError_t cudaFreeHost(void* memory) { fake.page_locked.erase(memory); return Destroy(Call(__func__), memory); }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* out, unsigned) { return Create(Call(__func__), out); }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return Destroy(Call(__func__), event); }
@@ -141,8 +146,16 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* out, int /*device*/) {
 }
 cudaError_t cudaMallocFromPoolAsync(void** out, size_t nbytes, cudaMemPool_t /*pool*/,
                                     cudaStream_t stream) {
-  return nbytes > 1 << 20 ? cudaErrorMemoryAllocation
-                          : Create(Queue(__func__, stream), out, nbytes);
+  if (nbytes > 1 << 20) return cudaErrorMemoryAllocation;
+  const cudaError_t result = Create(Queue(__func__, stream), out, nbytes);
+  if (result == cudaSuccess) fake.allocated[*out] = nbytes;
+  fake.reserved = std::max(fake.reserved, Total(fake.allocated));
+  return result;
+}
+// As CUDA documents: the pool shrinks to its threshold, which counts the memory in use too.
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  fake.reserved = std::max(std::min(fake.reserved, fake.threshold), Total(fake.allocated));
+  return Queue(__func__, stream);
 }
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t nbytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
@@ -254,6 +267,30 @@ TEST_F(FakeRuntime, BoundsPageLockedMemory) {
   EXPECT_EQ(PageLockedMiB(), 32 + 8);
   SW_ASSERT_OK(gpu.Synchronize());
   EXPECT_EQ(PageLockedMiB(), 16 + 8);
+}
+
+TEST_F(FakeRuntime, CachesFreedMemoryHoweverMuchIsInUse) {
+  const Context gpu = Ok(GpuContext({.cached_bytes = 1000}));
+  const auto make = [&](int64_t nbytes) { return Ok(Empty(gpu, {nbytes}, DType::kUInt8)); };
+  {
+    const Tensor live = make(50'000);
+    make(600);
+    SW_ASSERT_OK(gpu.Synchronize());
+    EXPECT_EQ(fake.reserved, 50'600);
+    SW_ASSERT_OK(Fill(gpu, make(7000), 1));  // Only its pin keeps it until the wait.
+    SW_ASSERT_OK(gpu.Synchronize());
+    EXPECT_EQ(fake.reserved, 51'000);
+  }
+  cudaStreamSynchronize(nullptr);  // By the stream's owner.
+  EXPECT_EQ(fake.reserved, 1000);
+}
+
+TEST_F(FakeRuntime, CachesEverythingOnRequest) {
+  const Context gpu = Ok(GpuContext({.cached_bytes = UINT64_MAX}));
+  const Tensor live = Ok(Empty(gpu, {100}, DType::kUInt8));
+  SW_ASSERT_OK(Empty(gpu, {7000}, DType::kUInt8).status());
+  SW_ASSERT_OK(gpu.Synchronize());
+  EXPECT_EQ(fake.reserved, 7100);
 }
 
 TEST_F(FakeRuntime, TakesWideIndicesOnTheSameStream) {

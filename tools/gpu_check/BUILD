@@ -70,7 +70,10 @@ sw_binary(
     deps = [
         ":program",
         ":steps",
+        "//core/base:status",
+        "//core/ops",
         "//cuda",
+        "@stridewise_cuda_toolkit//:headers",
     ],
 )
 

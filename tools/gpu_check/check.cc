@@ -72,6 +72,8 @@ class Runner {
           absl::StripPrefix(absl::StripAsciiWhitespace(output), "gpu_check: "));
     }
     Json report;
+    report["memory_pool"] =
+        Note("memory pool", Step(Own({"--step=pool"}), plan_.seconds / 12, kCouldNotRun));
     const double each = plan_.seconds / 3 / static_cast<double>(plan_.properties.size());
     for (const std::string& name : plan_.properties) {
       report["properties"][name] = Note(name, Step(Properties(name, each), each));

@@ -57,6 +57,7 @@ TEST_F(GpuCheck, RunsEveryPropertyAndTimesEveryKernel) {
   EXPECT_EQ(report_["on_gpu"], false);
   EXPECT_GE(report_["properties"].size(), 15);
   for (const auto& property : report_["properties"]) EXPECT_GT(property["cases"], 0);
+  EXPECT_EQ(report_["memory_pool"]["status"], "skipped");
   EXPECT_EQ(report_["compute_sanitizer"]["memcheck"]["status"], "skipped");
 
   const auto& kernels = report_["timings"]["kernels"];

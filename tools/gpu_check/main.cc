@@ -34,8 +34,8 @@ ABSL_FLAG(int64_t, side, 0,
           "Of the timed matrices: a multiple of 128. By default 16384, which needs 8 GiB, or 128 "
           "on the executor.");
 ABSL_FLAG(std::string, step, "",
-          "Run only \"open\", \"properties\" or \"timings\", in this process: for a debugger or "
-          "profiler.");
+          "Run only \"open\", \"pool\", \"properties\" or \"timings\", in this process: for a "
+          "debugger or profiler.");
 
 namespace stridewise::gpu_check {
 namespace {
@@ -66,9 +66,9 @@ absl::Status Check(const Options& options) {
   if (options.side < 128 || options.side > 65536 || options.side % 128 != 0) {
     return InvalidArgument("--side must be a multiple of 128 up to 65536, not ", options.side);
   }
-  if (!options.step.empty() && options.step != "open" && options.step != "properties" &&
-      options.step != "timings") {
-    return InvalidArgument("--step is \"open\", \"properties\" or \"timings\"");
+  if (!options.step.empty() && options.step != "open" && options.step != "pool" &&
+      options.step != "properties" && options.step != "timings") {
+    return InvalidArgument("--step is \"open\", \"pool\", \"properties\" or \"timings\"");
   }
   const std::vector<std::string> known = PropertyNames();
   for (const std::string& name : options.properties) {
@@ -87,6 +87,10 @@ absl::Status Check(const Options& options) {
 }
 
 absl::StatusOr<Json> RunStep(const Options& options) {
+  if (options.step == "pool") {
+    if (options.executor) return absl::UnavailableError("the host executor has no pool");
+    return CheckMemoryPool(options.device);
+  }
   const absl::StatusOr<Context> opened =
       options.executor ? cuda::ExecutorContext() : OpenGpu(options.device);
   if (!opened.ok()) return absl::UnavailableError(opened.status().message());

@@ -23,6 +23,8 @@ using Json = nlohmann::ordered_json;
 // the steps out of one in exclusive mode.
 absl::StatusOr<std::string> DescribeGpu(int index);
 absl::StatusOr<Context> OpenGpu(int index);
+// Whether the driver's pool keeps the `cached_bytes` that a context asks for, and no more.
+absl::StatusOr<Json> CheckMemoryPool(int index);
 
 // The properties that this program has, such as "alignment_is_proved", in order.
 std::vector<std::string> PropertyNames();
