@@ -29,11 +29,14 @@ def copies(side: int) -> Iterator[Case]:
     x = torch.randn(side, side)
     yield copy_case("copy", x, x.dtype)
     yield copy_case("copy_strided", x[:, : side // 2], x.dtype)
+    yield copy_case("copy_misaligned", x.bfloat16()[:, 3:-2], torch.bfloat16)
+    yield copy_case("copy_small", x[0], x.dtype)
     yield copy_case("transpose_float32", x.T, x.dtype)
     yield copy_case("transpose_bfloat16", x.bfloat16().T, torch.bfloat16)
     yield copy_case("transpose_misaligned", x[:, 1:].T, x.dtype)
     yield copy_case("cast_to_bfloat16", x, torch.bfloat16)
     odd = torch.randn(side, side - 3, dtype=torch.bfloat16)
+    yield copy_case("transpose_odd", odd[:-1].T, odd.dtype)
     yield "pad", lambda: torch.nn.functional.pad(odd, (0, 3))
 
 
@@ -49,28 +52,43 @@ def arithmetic(side: int) -> Iterator[Case]:
     a, b, out = torch.randn(3, side, side, dtype=torch.bfloat16)
     yield "fill", lambda: out.fill_(1.5)
     yield "add", lambda: torch.add(a, b, out=out)
-    yield "sum", lambda: a.sum(1)
+    row = b[0]
+    yield "add_row", lambda: torch.add(a, row, out=out)
+    yield "sum_rows", lambda: a.sum(1)
+    yield "sum_columns", lambda: a.sum(0)
+    yield "sum_all", a.sum
 
 
-def flattening(suffix: str, count: int, length: int) -> Iterator[Case]:
-    members = [torch.randn(length) for _ in range(count)]
+def flattening(suffix: str, count: int, length: int, dtype: torch.dtype) -> Iterator[Case]:
+    members = [torch.randn(length, dtype=dtype) for _ in range(count)]
     yield "flatten" + suffix, lambda: torch.cat(members)
     views = list(torch.split(torch.cat(members), length))
     yield "unflatten" + suffix, lambda: torch._foreach_copy_(members, views)
 
 
+def quantize(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    blocks = x.unflatten(-1, (-1, 32)).float()
+    exponents = (blocks.abs().amax(-1, keepdim=True) / 448).log2().ceil()
+    codes = (blocks * (-exponents).exp2()).to(torch.float8_e4m3fn)
+    return codes.flatten(-2).contiguous(), (exponents + 127).to(torch.uint8)
+
+
+def dequantize(codes: torch.Tensor, scales: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return (codes.unflatten(-1, (-1, 32)).float() * (scales.float() - 127).exp2()).to(dtype)
+
+
 def mx(side: int) -> Iterator[Case]:
-    """In eager operations, for PyTorch has no such kernel."""
-    x = torch.randn(side, side // 32, 32, dtype=torch.bfloat16)
-
-    def quantize() -> tuple[torch.Tensor, torch.Tensor]:
-        scales = (x.abs().amax(-1, keepdim=True) / 448).log2().ceil().exp2()
-        return (x / scales).to(torch.float8_e4m3fn), scales
-
-    yield "quantize_rowwise", quantize
-    codes, scales = quantize()
-    yield "dequantize_rowwise", lambda: codes.bfloat16() * scales
-    yield "dequantize_rowwise_32", lambda: codes.float() * scales
+    """PyTorch has no such kernels, so on a GPU torch.compile makes them."""
+    x = torch.randn(side, side, dtype=torch.bfloat16)
+    floats = x.float()
+    codes, scales = quantize(x)
+    to_mx = torch.compile(quantize, dynamic=False, disable=not x.is_cuda)
+    from_mx = torch.compile(dequantize, dynamic=False, disable=not x.is_cuda)
+    yield "quantize_rowwise", lambda: to_mx(x)
+    yield "quantize_float32", lambda: to_mx(floats)
+    yield "quantize_transposed", lambda: to_mx(x.T)
+    yield "dequantize_rowwise", lambda: from_mx(codes, scales, torch.bfloat16)
+    yield "dequantize_rowwise_32", lambda: from_mx(codes, scales, torch.float32)
 
 
 def lookup(side: int, name: str, row_bytes: int, operator: Callable[..., object]) -> Case:
@@ -85,13 +103,14 @@ def cases(side: int) -> Iterator[Case]:
     yield from copies(side)
     yield from other_types(side)
     yield from arithmetic(side)
-    yield from flattening("", 128, side * side // 256)
-    yield from flattening("_small", min(10_000, side), 256)
+    yield from flattening("", 128, side * side // 256, torch.float32)
+    yield from flattening("_odd", 128, side * side // 128 - 1, torch.bfloat16)
+    yield from flattening("_small", min(10_000, side), 256, torch.float32)
     q, k, v = torch.randn(3, 1, 16, side // 16, 64, dtype=torch.bfloat16)
     yield "attention", lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v)
-    yield from mx(side)
     yield lookup(side, "lookup_int8", 136, torch.ops.quantized.embedding_bag_byte_rowwise_offsets)
     yield lookup(side, "lookup_int4", 68, torch.ops.quantized.embedding_bag_4bit_rowwise_offsets)
+    yield from mx(side)  # Last, as compiling takes long.
 
 
 def seconds(work: Callable[[], object], calls: int, wait: Callable[[], None]) -> float:

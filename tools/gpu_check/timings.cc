@@ -96,12 +96,17 @@ class Timer {
     SW_ASSIGN_OR_RETURN(const Tensor half, Cast(device_, x, kBFloat16));
     SW_RETURN_IF_ERROR(TimeCopy("copy", x, kFloat32, kTarget));
     SW_RETURN_IF_ERROR(TimeCopy("copy_strided", *x.Narrow(1, 0, side_ / 2), kFloat32, kTarget));
+    SW_RETURN_IF_ERROR(
+        TimeCopy("copy_misaligned", *half.Narrow(1, 3, side_ - 5), kBFloat16, kTarget));
+    SW_RETURN_IF_ERROR(TimeCopy("copy_small", *x.Select(0, 0), kFloat32, {}));
     SW_RETURN_IF_ERROR(TimeCopy("transpose_float32", *x.Transpose(0, 1), kFloat32, kTarget));
     SW_RETURN_IF_ERROR(TimeCopy("transpose_bfloat16", *half.Transpose(0, 1), kBFloat16, kTarget));
     SW_RETURN_IF_ERROR(TimeCopy("transpose_misaligned", *x.Narrow(1, 1, side_ - 1)->Transpose(0, 1),
                                 kFloat32, {}));
     SW_RETURN_IF_ERROR(TimeCopy("cast_to_bfloat16", x, kBFloat16, {}));
     SW_ASSIGN_OR_RETURN(const Tensor odd, Normal({side_, side_ - 3}, kBFloat16));
+    SW_RETURN_IF_ERROR(
+        TimeCopy("transpose_odd", *odd.Narrow(0, 0, side_ - 1)->Transpose(0, 1), kBFloat16, {}));
     return Time("pad", Bytes(odd) + Bytes(half), {},
                 [&] { return CopyPadded(device_, half, odd); });
   }
@@ -122,22 +127,36 @@ class Timer {
     SW_ASSIGN_OR_RETURN(const Tensor out, EmptyLike(device_, a));
     SW_RETURN_IF_ERROR(Time("fill", Bytes(out), {}, [&] { return Fill(device_, out, 1.5); }));
     SW_RETURN_IF_ERROR(Time("add", 3 * Bytes(a), {}, [&] { return AddInto(device_, out, a, b); }));
-    return Time("sum", Bytes(a), {}, [&] { return Sum(device_, a, {1}).status(); });
+    const Tensor row = *b.Select(0, 0);
+    SW_RETURN_IF_ERROR(
+        Time("add_row", 2 * Bytes(a), {}, [&] { return AddInto(device_, out, a, row); }));
+    SW_RETURN_IF_ERROR(
+        Time("sum_rows", Bytes(a), {}, [&] { return Sum(device_, a, {1}).status(); }));
+    SW_RETURN_IF_ERROR(
+        Time("sum_columns", Bytes(a), {}, [&] { return Sum(device_, a, {0}).status(); }));
+    return Time("sum_all", Bytes(a), {}, [&] { return Sum(device_, a).status(); });
   }
 
   absl::Status Flattening() {
-    for (const bool small : {false, true}) {
-      const int64_t count = small ? std::min<int64_t>(10'000, side_) : 128;
-      const int64_t length = small ? 256 : side_ * side_ / 2 / count;
-      SW_ASSIGN_OR_RETURN(const Tensor pattern, Normal({length}, kFloat32));
+    struct List {
+      std::string suffix;
+      int64_t count;
+      int64_t length;
+      DType dtype;
+      std::optional<double> target;
+    };
+    const int64_t large = side_ * side_ / 256;
+    for (const auto& [suffix, count, length, dtype, target] :
+         {List{"", 128, large, kFloat32, kTarget},
+          List{"_odd", 128, 2 * large - 1, kBFloat16, kTarget},
+          List{"_small", std::min<int64_t>(10'000, side_), 256, kFloat32, {}}}) {
+      SW_ASSIGN_OR_RETURN(const Tensor pattern, Normal({length}, dtype));
       std::vector<Tensor> members;
       for (int64_t i = 0; i < count; ++i) {
         SW_ASSIGN_OR_RETURN(Tensor member, Clone(device_, pattern));
         members.push_back(std::move(member));
       }
       const int64_t bytes = 2 * count * Bytes(pattern);
-      const std::string suffix = small ? "_small" : "";
-      const std::optional<double> target = small ? std::nullopt : std::optional(kTarget);
       SW_RETURN_IF_ERROR(Time("flatten" + suffix, bytes, target,
                               [&] { return FlattenDenseTensors(device_, members).status(); }));
       SW_ASSIGN_OR_RETURN(const BucketPlan plan, BucketPlan::Make(members));
@@ -149,22 +168,31 @@ class Timer {
     return absl::OkStatus();
   }
 
+  absl::Status TimeQuantize(const std::string& name, const Tensor& values) {
+    SW_ASSIGN_OR_RETURN(const MxTensor mx, QuantizeMx(device_, values));
+    return Time(name, Bytes(values) + Bytes(mx), kTarget,
+                [&] { return QuantizeMxInto(device_, mx, values); });
+  }
+
   absl::Status Mx() {
     SW_ASSIGN_OR_RETURN(const Tensor x, Normal({side_, side_}, kBFloat16));
     struct Form {
       const char* name;
       MxDirection direction;
       MxScaleLayout layout;
+      MxElement element = MxElement::kE4M3;
     };
-    for (const auto& [name, direction, layout] :
+    for (const auto& [name, direction, layout, element] :
          {Form{"rowwise", kRowwise, MxScaleLayout::kCompact},
           Form{"swizzled", kRowwise, MxScaleLayout::kSwizzled},
-          Form{"columnwise", kColumnwise, MxScaleLayout::kCompact}}) {
-      SW_ASSIGN_OR_RETURN(const MxTensor mx, QuantizeMx(device_, x, {}, direction, layout));
+          Form{"columnwise", kColumnwise, MxScaleLayout::kCompact},
+          Form{"mxfp4", kRowwise, MxScaleLayout::kCompact, MxElement::kE2M1}}) {
+      const MxOptions options{element};
+      SW_ASSIGN_OR_RETURN(const MxTensor mx, QuantizeMx(device_, x, options, direction, layout));
       SW_ASSIGN_OR_RETURN(const Tensor out, EmptyLike(device_, x));
       const int64_t bytes = Bytes(x) + Bytes(mx);
       SW_RETURN_IF_ERROR(Time(absl::StrCat("quantize_", name), bytes, kTarget,
-                              [&] { return QuantizeMxInto(device_, mx, x); }));
+                              [&] { return QuantizeMxInto(device_, mx, x, options); }));
       SW_RETURN_IF_ERROR(Time(absl::StrCat("dequantize_", name), bytes, {},
                               [&] { return DequantizeMxInto(device_, out, mx); }));
       if (layout == MxScaleLayout::kSwizzled) continue;
@@ -172,6 +200,9 @@ class Timer {
       SW_RETURN_IF_ERROR(Time(absl::StrCat("dequantize_", name, "_32"), Bytes(floats) + Bytes(mx),
                               {}, [&] { return DequantizeMxInto(device_, floats, mx); }));
     }
+    SW_ASSIGN_OR_RETURN(const Tensor wide, Cast(device_, x, kFloat32));
+    SW_RETURN_IF_ERROR(TimeQuantize("quantize_float32", wide));
+    SW_RETURN_IF_ERROR(TimeQuantize("quantize_transposed", *x.Transpose(0, 1)));
     SW_ASSIGN_OR_RETURN(const MxPair pair,
                         QuantizeMxBothWays(device_, x, {}, MxScaleLayout::kSwizzled));
     SW_RETURN_IF_ERROR(Time("quantize_both", Bytes(x) + 2 * Bytes(pair.rowwise), kTarget,
