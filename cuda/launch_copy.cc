@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 #include "stridewise/core/base/checked_int.h"
@@ -17,6 +18,8 @@ constexpr int kDst = CopyArgs::kDst;
 constexpr int kSrc = CopyArgs::kSrc;
 constexpr int64_t kVector = 16;
 
+// The two ends of a misaligned run go by element, which only a run of this many bytes repays.
+constexpr int64_t kMinMisalignedRun = 128;
 // With a shorter side, most of a tile's lanes would idle.
 constexpr int64_t kMinTransposedSide = 8;
 // From this many elements on, a transposed member of a list repays a launch of its own.
@@ -41,6 +44,11 @@ Units PlanUnits(const Launcher& launcher, const CopyArgs& args, const std::byte*
     dims.erase(dims.begin());
   }
   int64_t width = std::min(Alignment(args.dst, dims, kDst), Alignment(src, dims, kSrc));
+  if (src != nullptr && width < kVector / 2 && run >= kMinMisalignedRun) {
+    dims.insert(dims.begin(), {CeilDiv(run + kVector - 1, kVector), {kVector, kVector}});
+    launcher.Plan(dims, walk);
+    return {args.dst, src, -1, 0, static_cast<int>(std::gcd(width, run)), run};
+  }
   // A short last unit goes by bytes, which is worth it only after several whole ones.
   while (run % width != 0 && run < 4 * width) width /= 2;
   if (run > width)
@@ -68,11 +76,11 @@ absl::Status LaunchTranspose(const Launcher& launcher, const CopyArgs& args, int
   stack.erase(stack.begin());
 
   const int size = TypeOf(args.dst_dtype).size;
+  const int64_t alignment =
+      std::min({Alignment(args.dst, stack, kDst), Alignment(args.src, stack, kSrc),
+                std::gcd(rows.strides[kSrc], kVector), std::gcd(cols.strides[kDst], kVector)});
   const bool vectors = args.dst_dtype == args.src_dtype && rows.strides[kDst] == size &&
-                       cols.strides[kSrc] == size && rows.strides[kSrc] % kVector == 0 &&
-                       cols.strides[kDst] % kVector == 0 &&
-                       Alignment(args.dst, stack, kDst) == kVector &&
-                       Alignment(args.src, stack, kSrc) == kVector;
+                       cols.strides[kSrc] == size && alignment >= size;
   const int side = vectors ? TransposeSide(size) : kNarrowTransposeSide;
   const int64_t tiles_across = CeilDiv(cols.size, side);
   const int64_t tiles_down = CeilDiv(rows.size, side);
@@ -90,9 +98,11 @@ absl::Status LaunchTranspose(const Launcher& launcher, const CopyArgs& args, int
                          TypeOf(args.src_dtype),
                          {}};
   launcher.Plan(stack, params.stack);
-  return launcher.Launch(
-      vectors ? launcher.kernels.transpose[Log2(size)] : launcher.kernels.transpose_any,
-      tiles_across * tiles_down * params.stack.count, params);
+  const Kernels& kernels = launcher.kernels;
+  return launcher.Launch(!vectors               ? kernels.transpose_any
+                         : alignment == kVector ? kernels.transpose[Log2(size)]
+                                                : kernels.transpose_misaligned[Log2(size)],
+                         tiles_across * tiles_down * params.stack.count, params);
 }
 
 // Makes the innermost of `dims` count runs of `per_run` elements.

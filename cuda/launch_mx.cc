@@ -75,9 +75,46 @@ absl::Status LaunchMatrices(const Launcher& launcher, const Args& args, bool qua
                          params);
 }
 
+// The loop as matrices, if their values are transposed: only tiles read those by vectors. Else
+// none.
+std::vector<QuantizeMxMatricesArgs::Matrix> TransposedMatrices(const QuantizeMxArgs& args) {
+  constexpr int64_t kMinRows = 4;
+  constexpr int64_t kMaxMatrices = 4096;  // Each takes an entry in a table.
+  const MxLoop& loop = args.loop;
+  const int rank = loop.blocks.rank;
+  if (rank != 2 && rank != 3) return {};
+  const int64_t size = ElementSize(args.value_dtype);
+  const Loop<3>::Dim blocks = loop.blocks.dims[0];
+  Loop<3>::Dim rows = loop.blocks.dims[1];
+  Loop<3>::Dim stack = rank == 3 ? loop.blocks.dims[2] : Loop<3>::Dim{1, {}};
+  if (stack.strides[MxLoop::kValues] == size) std::swap(rows, stack);
+  if (loop.value_stride == size || rows.strides[MxLoop::kValues] != size || rows.size < kMinRows ||
+      stack.size > kMaxMatrices) {
+    return {};
+  }
+  std::vector<QuantizeMxMatricesArgs::Matrix> matrices;
+  for (int64_t i = 0; i < stack.size; ++i) {
+    matrices.push_back(
+        {rows.size,
+         blocks.size * kMxBlockSize,
+         args.values + i * stack.strides[MxLoop::kValues],
+         size,
+         loop.value_stride,
+         {args.codes + i * stack.strides[MxLoop::kCodes], rows.strides[MxLoop::kCodes],
+          loop.code_stride, args.scales + i * stack.strides[MxLoop::kScales],
+          MxScaleMap::Strided(rows.strides[MxLoop::kScales], blocks.strides[MxLoop::kScales])},
+         {}});
+  }
+  return matrices;
+}
+
 }  // namespace
 
 absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxArgs& args) {
+  if (const auto matrices = TransposedMatrices(args); !matrices.empty()) {
+    return LaunchMx(launcher, QuantizeMxMatricesArgs{matrices.data(), std::ssize(matrices),
+                                                     args.value_dtype, args.options});
+  }
   const MxRowsParams params = PlanRows(launcher, args, args.options);
   return launcher.Launch(launcher.kernels.quantize_rows,
                          CeilDiv(params.walk.count, kThreads * kQuantizeItems / 2), params);

@@ -25,22 +25,31 @@ namespace stridewise::cuda {
 
 inline constexpr int kVectorBytes = 16;
 
-// `bytes` is a power of two.
+// How far `address` lies past a multiple of `bytes`, which is a power of two.
+__device__ inline int Misalignment(const void* address, int bytes) {
+  return static_cast<int>(reinterpret_cast<uintptr_t>(address)) & (bytes - 1);
+}
 __device__ inline bool IsAligned(const void* address, int bytes) {
-  return (static_cast<uint32_t>(reinterpret_cast<uintptr_t>(address)) & (bytes - 1)) == 0;
+  return Misalignment(address, bytes) == 0;
 }
 
-// Of what no thread of this launch writes.
+// The compiler cannot know this of a pointer from a table.
+__device__ inline void AssumeGlobal([[maybe_unused]] const std::byte* address) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(address));
+#endif
+}
+
+// Not __ldg: ptxas moves those below the stores that follow, which leaves fewer loads in flight.
 template <typename T>
 __device__ T Load(const std::byte* address) {
-  return __ldg(reinterpret_cast<const T*>(address));
+  AssumeGlobal(address);
+  return *reinterpret_cast<const T*>(address);
 }
 
 template <typename T>
 __device__ void Store(std::byte* address, const T& value) {
-#ifdef __CUDA_ARCH__
-  __builtin_assume(__isGlobal(address));  // Which it cannot know of a pointer from a table.
-#endif
+  AssumeGlobal(address);
   *reinterpret_cast<T*>(address) = value;
 }
 
@@ -73,7 +82,42 @@ __device__ inline void StoreAligned(std::byte* address, int bytes, const uint4& 
   Store(address, static_cast<uint8_t>(v.x));
 }
 
-// One element of `size` bytes, at any address. It may be one that this thread goes on to write.
+// Sixteen bytes at any address, read as whole words and the aligned pieces on either side of them.
+// No byte outside the sixteen is touched. Fetching and joining are apart, so that several can be in
+// flight.
+class MisalignedVector {
+ public:
+  __device__ void Fetch(const std::byte* address) {
+    skew_ = Misalignment(address, 4);
+    const std::byte* words = address + (-skew_ & 3);
+    if (skew_ % 2 != 0) first_byte_ = Load<uint8_t>(address);
+    if (skew_ == 1 || skew_ == 2) first_half_ = Load<uint16_t>(words - 2);
+    SW_UNROLL
+    for (int i = 0; i < 3; ++i) words_[i] = Load<uint32_t>(words + 4 * i);
+    if (skew_ == 0) words_[3] = Load<uint32_t>(words + 12);
+    if (skew_ >= 2) words_[3] = Load<uint16_t>(words + 12);
+    if (skew_ % 2 != 0) last_byte_ = Load<uint8_t>(address + 15);
+  }
+
+  __device__ uint4 Join() const {
+    const uint32_t first = first_byte_ << 8 * skew_ | first_half_ << 16;
+    const uint32_t last = words_[3] | last_byte_ << 8 * (skew_ & 2);
+    const auto word = [shift = skew_ == 0 ? 32 : 8 * skew_](uint32_t low, uint32_t high) {
+      return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> shift);
+    };
+    return {word(first, words_[0]), word(words_[0], words_[1]), word(words_[1], words_[2]),
+            word(words_[2], last)};
+  }
+
+ private:
+  int skew_ = 0;
+  uint32_t first_byte_ = 0;
+  uint32_t first_half_ = 0;
+  uint32_t words_[4] = {};
+  uint32_t last_byte_ = 0;
+};
+
+// One element of `size` bytes, at any address.
 __device__ inline uint64_t LoadBits(const std::byte* address, int size) {
   if (IsAligned(address, size)) {
     if (size == 4) return *reinterpret_cast<const uint32_t*>(address);
@@ -156,6 +200,31 @@ __device__ void LoadRuns(const Run (&runs)[kRuns], RunShape shape, uint4 (&out)[
     SW_UNROLL
     for (int i = 0; i < kRuns; ++i)
       out[i] = Gather(runs[i].first, shape.stride, shape.size, runs[i].count);
+  }
+}
+
+// The same for runs of 16 bytes that are packed and seldom aligned. It takes twice the registers.
+template <int kRuns>
+__device__ void LoadPackedRuns(const Run (&runs)[kRuns], int size, uint4 (&out)[kRuns]) {
+  bool aligned = true;
+  SW_UNROLL
+  for (const Run& run : runs) aligned &= run.count == 0 || IsAligned(run.first, kVectorBytes);
+  const auto whole = [&](int i) { return runs[i].count * size == kVectorBytes; };
+  if (aligned) {
+    SW_UNROLL
+    for (int i = 0; i < kRuns; ++i) out[i] = whole(i) ? Load<uint4>(runs[i].first) : uint4{};
+  } else {
+    MisalignedVector vectors[kRuns];
+    SW_UNROLL
+    for (int i = 0; i < kRuns; ++i) {
+      if (whole(i)) vectors[i].Fetch(runs[i].first);
+    }
+    SW_UNROLL
+    for (int i = 0; i < kRuns; ++i) out[i] = vectors[i].Join();
+  }
+  SW_UNROLL
+  for (int i = 0; i < kRuns; ++i) {
+    if (runs[i].count != 0 && !whole(i)) out[i] = Gather(runs[i].first, size, size, runs[i].count);
   }
 }
 

@@ -32,7 +32,29 @@ __device__ void MoveWholeUnits(const Units& units, const Places& places) {
   }
 }
 
+__device__ void MoveMisaligned(const Units& units, const Places& places) {
+  Run runs[kCopyItems];
+  std::byte* targets[kCopyItems];
+  const int log_width = __ffs(units.width) - 1;
+  SW_UNROLL
+  for (int i = 0; i < kCopyItems; ++i) {
+    // Each unit but a run's first starts this much sooner, which aligns it.
+    const int skew = Misalignment(units.dst + places[i].offsets[0], kVectorBytes);
+    const int sooner = places[i].inner == 0 ? 0 : skew;
+    const int bytes = CountBefore(units.misaligned_run, places[i].inner * kVectorBytes - sooner,
+                                  kVectorBytes - skew + sooner);
+    runs[i] = {units.src + places[i].offsets[1] - sooner, places[i].valid ? bytes >> log_width : 0};
+    targets[i] = units.dst + places[i].offsets[0] - sooner;
+  }
+  uint4 held[kCopyItems];
+  LoadPackedRuns(runs, units.width, held);
+  SW_UNROLL
+  for (int i = 0; i < kCopyItems; ++i)
+    StoreRun(targets[i], runs[i].count, {units.width, units.width, kVectorBytes}, held[i]);
+}
+
 __device__ void MoveUnits(const Units& units, const Places& places) {
+  if (units.misaligned_run != 0) return MoveMisaligned(units, places);
   if (units.width == 16) MoveWholeUnits<uint4>(units, places);
   if (units.width == 8) MoveWholeUnits<uint2>(units, places);
   if (units.width == 4) MoveWholeUnits<uint32_t>(units, places);
@@ -99,7 +121,11 @@ __global__ void __launch_bounds__(kThreads) Pad(const __grid_constant__ RunParam
     runs[i] = {p.src + (count != 0 ? places[i].offsets[1] : 0), count};
   }
   uint4 held[kCopyItems];
-  LoadRuns(runs, {p.src_stride, size, kVectorBytes}, held);
+  if (p.src_stride == size) {
+    LoadPackedRuns(runs, size, held);
+  } else {
+    LoadRuns(runs, {p.src_stride, size, kVectorBytes}, held);
+  }
   SW_UNROLL
   for (int i = 0; i < kCopyItems; ++i) {
     if (!places[i].valid) continue;
@@ -112,8 +138,11 @@ __global__ void __launch_bounds__(kThreads) Pad(const __grid_constant__ RunParam
 // Reads a square tile in vectors along its rows, and writes it in vectors along its columns. In
 // between, vector v of row r lies at v ^ (r / kPerVector % 8): the lanes that collect a column then
 // hit different banks, with no padding to break the alignment.
-template <typename Element>
-__global__ void __launch_bounds__(kThreads, 6)
+//
+// Unless kAligned, lines may start at any element. The vectors of a column then start early enough
+// to be aligned, and the lane of the first one stores both ends of the column, by element.
+template <typename Element, bool kAligned>
+__global__ void __launch_bounds__(kThreads, kAligned ? 6 : 4)
     Transpose(const __grid_constant__ TransposeParams p) {
   constexpr int kSize = sizeof(Element);
   constexpr int kSide = TransposeSide(kSize);
@@ -121,7 +150,6 @@ __global__ void __launch_bounds__(kThreads, 6)
   constexpr int kVectors = kSide / kPerVector;  // In a line of the tile.
   constexpr int kLinesAtOnce = kThreads / kVectors;
   constexpr int kItems = kSide / kLinesAtOnce;
-  constexpr RunShape kShape{kSize, kSize, kVectorBytes};
   SW_SHARED(uint4[kSide][kVectors], tile);
 
   const TransposeTile at = FindTransposeTile(p, kSide);
@@ -136,7 +164,11 @@ __global__ void __launch_bounds__(kThreads, 6)
                row < at.rows ? CountBefore(at.cols, vector * kPerVector, kPerVector) : 0};
   }
   uint4 held[kItems];
-  LoadRuns(runs, kShape, held);
+  if constexpr (kAligned) {
+    LoadRuns(runs, {kSize, kSize, kVectorBytes}, held);
+  } else {
+    LoadPackedRuns(runs, kSize, held);
+  }
   SW_UNROLL
   for (int i = 0; i < kItems; ++i) {
     const int row = first_line + i * kLinesAtOnce;
@@ -144,18 +176,30 @@ __global__ void __launch_bounds__(kThreads, 6)
   }
   __syncthreads();
 
-  const int count = CountBefore(at.rows, vector * kPerVector, kPerVector);
   SW_KEEP_LOOP
   for (int col = first_line; col < at.cols; col += kLinesAtOnce) {
+    std::byte* const column = at.dst + col * p.dst_col_stride;
+    const int first =
+        vector * kPerVector - (kAligned ? 0 : Misalignment(column, kVectorBytes) / kSize);
+    const auto row_of = [first](int k) { return static_cast<unsigned>(first + k) % kSide; };
+    Element elements[kPerVector];
     uint64_t halves[2] = {};
     SW_UNROLL
     for (int k = 0; k < kPerVector; ++k) {
-      const uint4& source = tile[vector * kPerVector + k][(col / kPerVector) ^ (vector % 8)];
-      const Element element = reinterpret_cast<const Element*>(&source)[col % kPerVector];
-      halves[k * kSize / 8] |= uint64_t{element} << (k * kSize % 8 * 8);
+      const unsigned row = kAligned ? first + k : row_of(k);
+      const unsigned swizzle = (kAligned ? vector : row / kPerVector) % 8;
+      const uint4& source = tile[row][(col / kPerVector) ^ swizzle];
+      elements[k] = reinterpret_cast<const Element*>(&source)[col % kPerVector];
+      halves[k * kSize / 8] |= uint64_t{elements[k]} << (k * kSize % 8 * 8);
     }
-    StoreRun(at.dst + col * p.dst_col_stride + vector * kVectorBytes, count, kShape,
-             FromHalves(halves[0], halves[1]));
+    if (first >= 0 && first + kPerVector <= at.rows) {
+      Store(column + first * kSize, FromHalves(halves[0], halves[1]));
+      continue;
+    }
+    SW_UNROLL
+    for (int k = 0; k < kPerVector; ++k) {
+      if (static_cast<int>(row_of(k)) < at.rows) Store(column + row_of(k) * kSize, elements[k]);
+    }
   }
 }
 
@@ -166,10 +210,14 @@ void AddCopyKernels(ThisBuild, Kernels& kernels) {
   kernels.fill = {"fill", Fill};
   kernels.move_many = {"move_many", MoveMany};
   kernels.pad = {"pad", Pad};
-  kernels.transpose[0] = {"transpose_8", Transpose<uint8_t>};
-  kernels.transpose[1] = {"transpose_16", Transpose<uint16_t>};
-  kernels.transpose[2] = {"transpose_32", Transpose<uint32_t>};
-  kernels.transpose[3] = {"transpose_64", Transpose<uint64_t>};
+  kernels.transpose[0] = {"transpose_8", Transpose<uint8_t, true>};
+  kernels.transpose[1] = {"transpose_16", Transpose<uint16_t, true>};
+  kernels.transpose[2] = {"transpose_32", Transpose<uint32_t, true>};
+  kernels.transpose[3] = {"transpose_64", Transpose<uint64_t, true>};
+  kernels.transpose_misaligned[0] = {"transpose_misaligned_8", Transpose<uint8_t, false>};
+  kernels.transpose_misaligned[1] = {"transpose_misaligned_16", Transpose<uint16_t, false>};
+  kernels.transpose_misaligned[2] = {"transpose_misaligned_32", Transpose<uint32_t, false>};
+  kernels.transpose_misaligned[3] = {"transpose_misaligned_64", Transpose<uint64_t, false>};
 }
 
 }  // namespace stridewise::cuda

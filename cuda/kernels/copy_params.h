@@ -29,6 +29,9 @@ struct Units {
   int64_t short_index;
   int short_bytes;
   int width;
+  // If not 0, the bytes of each contiguous run, which is moved otherwise: a unit is then whatever
+  // the run has of one aligned vector of the destination, and `width` divides every such piece.
+  int64_t misaligned_run = 0;
 };
 
 struct MoveParams {

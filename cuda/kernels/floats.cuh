@@ -44,6 +44,20 @@ __device__ uint32_t EncodeSaturating(float value) {
                         : Narrow::kNanCode;
 }
 
+// E2M1's magnitudes 0, 0.5, 1, 1.5, 2, 3, 4 and 6 lie on three lines, so the code is the least of
+// those, rounded. That takes half the integer instructions, of which a GPU has few.
+template <>
+__device__ inline uint32_t EncodeSaturating<Float4E2M1>(float value) {
+  constexpr float kRounder = 0x1p23F;  // Its last place is 1.
+  const float magnitude = fabsf(value);
+  const auto line = [magnitude](float slope, float start) {
+    return __float_as_uint(fmaf(magnitude, slope, kRounder + start));
+  };
+  const uint32_t code =
+      min(min(line(2, 0), line(1, 2)), min(line(0.5F, 4), __float_as_uint(kRounder + 7)));
+  return value == value ? (code & 7) | (__float_as_uint(value) >> 28 & 8) : Float4E2M1::kNanCode;
+}
+
 // Two codes of 8 or 4 bits, as EncodeSaturating gives them.
 template <typename Narrow>
 __device__ uint32_t EncodePairSaturating(float low, float high) {
@@ -101,6 +115,12 @@ __device__ FloatPair DecodePair(uint32_t bits) {
     return {DecodeFloat16(bits), DecodeFloat16(bits >> 16)};
   } else if constexpr (std::is_same_v<Narrow, Float8E5M2>) {
     return {DecodeFloat16(bits << 8), DecodeFloat16(bits & 0xFF00)};
+  } else if constexpr (std::is_same_v<Narrow, Float4E2M1>) {
+    // In a float's fields, where subnormals stay subnormal, and then rebiased.
+    const auto decode = [](uint32_t at_top) {
+      return __uint_as_float(static_cast<int32_t>(at_top) >> 6 & 0x81C00000) * 0x1p126F;
+    };
+    return {decode(bits << 28), decode(bits << 24)};
 #if SW_ARCH >= 890
   } else if constexpr (std::is_same_v<Narrow, Float8E4M3>) {
     uint32_t halves;

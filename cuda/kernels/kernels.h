@@ -38,11 +38,14 @@ struct Kernels {
   Kernel<MoveManyParams> move_many;
   Kernel<RunParams> pad;
   Kernel<TransposeParams> transpose[4];
+  Kernel<TransposeParams> transpose_misaligned[4];
 
   Kernel<RunParams> cast_floats[2];
   Kernel<RunParams> cast_any;
   Kernel<TransposeParams> transpose_any;
+  Kernel<BinaryParams> binary_floats[2];
   Kernel<BinaryParams> binary;
+  Kernel<SumParams> sum_floats[2];
   Kernel<SumParams> sum;
 
   Kernel<MxRowsParams> quantize_rows;

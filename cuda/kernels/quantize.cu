@@ -149,26 +149,72 @@ __global__ void __launch_bounds__(kThreads, 6)
   }
 }
 
-// In a tile, 4 lanes lie across and 8 down, and each has a strip in 4 rows, 8 apart.
+// In a tile, 4 lanes lie across and 8 down, and each has a strip in 4 rows. Those are 8 apart, or
+// neighbours if the values are transposed.
 constexpr int kLanesAcross = kMxTileCols / kStrip;
 constexpr int kLanesDown = kWarpLanes / kLanesAcross;
 constexpr int kTileStrips = kMxTileRows / kLanesDown;
 
 struct TilePart {
-  __device__ int Count(int i) const { return row + i * kLanesDown < rows ? count : 0; }
+  __device__ int64_t Row(int i) const { return row + i * row_gap; }
+  __device__ int Count(int i) const { return Row(i) < rows ? count : 0; }
 
   template <typename Element>
   __device__ std::byte* Codes(const MxMatrixBytes<std::byte>& out, int i) const {
-    return out.codes + (row + i * kLanesDown) * out.row_stride +
+    return out.codes + Row(i) * out.row_stride +
            col * Quantizer<Element>::kBits / 8 * out.col_stride;
   }
 
   int64_t row;  // Of the first strip.
+  int row_gap;
   int64_t col;
   int64_t rows;  // Of the matrix.
   int count;     // The columns that exist.
   Strip values[kTileStrips];
 };
+
+// The lane's 4 values of each column are one run.
+template <int kSize>
+__device__ void LoadTransposedOf(const MxJob& job, int rows, DType dtype, TilePart& part) {
+  Run runs[kStrip];
+  SW_UNROLL
+  for (int c = 0; c < kStrip; ++c) {
+    runs[c] = {job.values + part.row * kSize + (part.col + c) * job.col_stride,
+               c < part.count ? rows : 0};
+  }
+  uint4 held[kStrip];
+  LoadRuns(runs, {kSize, kSize, kTileStrips * kSize}, held);
+  SW_UNROLL
+  for (int c = 0; c < kStrip; ++c) {
+    float column[kTileStrips];
+    DecodeValues<kTileStrips>(held[c], dtype, column);
+    SW_UNROLL
+    for (int i = 0; i < kTileStrips; ++i) part.values[i][c] = column[i];
+  }
+}
+
+__device__ void LoadPart(const MxTile& tile, DType dtype, TilePart& part) {
+  const MxJob& job = *tile.job;
+  const bool transposed = IsTransposed(job, dtype);
+  part.row = tile.row + LaneId() / kLanesAcross * (transposed ? kTileStrips : 1);
+  part.row_gap = transposed ? 1 : kLanesDown;
+  part.col = tile.col + LaneId() % kLanesAcross * kStrip;
+  part.rows = job.rows;
+  part.count = CountBefore(job.cols, part.col, kStrip);
+  if (transposed) {
+    const int rows = tile.spare() ? 0 : CountBefore(job.rows, part.row, kTileStrips);
+    if (dtype == DType::kFloat32) return LoadTransposedOf<4>(job, rows, DType::kFloat32, part);
+    if (dtype == DType::kBFloat16) return LoadTransposedOf<2>(job, rows, DType::kBFloat16, part);
+    return LoadTransposedOf<2>(job, rows, DType::kFloat16, part);
+  }
+  Run strips[kTileStrips];
+  SW_UNROLL
+  for (int i = 0; i < kTileStrips; ++i) {
+    strips[i] = {job.values + part.Row(i) * job.row_stride + part.col * job.col_stride,
+                 tile.spare() ? 0 : part.Count(i)};
+  }
+  LoadStrips(strips, job.col_stride, dtype, part.values);
+}
 
 template <typename Element>
 __device__ void QuantizeRowwise(const Quantizer<Element>& quantizer, const TilePart& part,
@@ -178,7 +224,7 @@ __device__ void QuantizeRowwise(const Quantizer<Element>& quantizer, const TileP
     const uint32_t scale = QuantizeHalfBlock(quantizer, part.values[i], part.Codes<Element>(out, i),
                                              out.col_stride, part.Count(i));
     if (part.Count(i) == 0 || LaneId() % 2 != 0 || out.scales == nullptr) continue;
-    Store(out.scales + out.scale_map.Offset(part.row + i * kLanesDown, part.col / kMxBlockSize),
+    Store(out.scales + out.scale_map.Offset(part.Row(i), part.col / kMxBlockSize),
           static_cast<uint8_t>(scale));
   }
 }
@@ -239,18 +285,7 @@ __global__ void __launch_bounds__(kThreads) QuantizeTiles(const __grid_constant_
   if (tile.job == nullptr) return;
   const MxJob& job = *tile.job;
   TilePart part;
-  part.row = tile.row + LaneId() / kLanesAcross;
-  part.col = tile.col + LaneId() % kLanesAcross * kStrip;
-  part.rows = job.rows;
-  part.count = CountBefore(job.cols, part.col, kStrip);
-  Run strips[kTileStrips];
-  SW_UNROLL
-  for (int i = 0; i < kTileStrips; ++i) {
-    strips[i] = {
-        job.values + (part.row + i * kLanesDown) * job.row_stride + part.col * job.col_stride,
-        tile.spare() ? 0 : part.Count(i)};
-  }
-  LoadStrips(strips, job.col_stride, p.value_dtype, part.values);
+  LoadPart(tile, p.value_dtype, part);
 
   const auto quantize = [&](const auto& quantizer) {
     if (job.rowwise.codes != nullptr) QuantizeRowwise(quantizer, part, job.rowwise);

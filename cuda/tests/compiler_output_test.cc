@@ -99,8 +99,8 @@ TEST(CompilerOutput, NoKernelSpillsOrUsesLocalMemory) {
 }
 
 TEST(CompilerOutput, FastPathsMoveSixteenBytes) {
-  for (const char* name : {"Move", "MoveMany", "Pad", "Transpose", "CastFloats", "QuantizeRows",
-                           "QuantizeTiles", "Lookup", "Attention"}) {
+  for (const char* name : {"Move", "MoveMany", "Pad", "Transpose", "CastFloats", "BinaryFloats",
+                           "QuantizeRows", "QuantizeTiles", "Lookup", "Attention"}) {
     ExpectInstruction(name, kLoad16);
     ExpectInstruction(name, kStore16);
   }

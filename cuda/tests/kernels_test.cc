@@ -58,8 +58,8 @@ TEST_F(OnDevice, PicksOneKernelForEachOperationAndNeverWaits) {
   SW_EXPECT_OK(Contiguous(device_, Ok(odd.Transpose(0, 1))));
   SW_EXPECT_OK(Cast(device_, x, kFloat32));
   SW_EXPECT_OK(RepairAttentionOperand(device_, odd, AttentionRole::kMask));
-  EXPECT_THAT(Launches(),
-              ElementsAre("move", "transpose_16", "transpose_any", "cast_floats_32", "pad"));
+  EXPECT_THAT(Launches(), ElementsAre("move", "transpose_16", "transpose_misaligned_16",
+                                      "cast_floats_32", "pad"));
 
   SW_EXPECT_OK(DequantizeMx(device_, Ok(QuantizeMx(device_, x))));
   SW_EXPECT_OK(QuantizeMxBothWays(device_, x, {}, MxScaleLayout::kSwizzled));
@@ -127,6 +127,82 @@ TEST_F(OnDevice, CastsEveryNarrowFloatAsTheReferenceDoes) {
       EXPECT_TRUE(SameBits(Down(Ok(Cast(device_, Up(x), to))), Ok(Cast(reference, x, to))))
           << DTypeName(from) << " to " << DTypeName(to);
     }
+  }
+}
+
+TEST_F(OnDevice, CopiesBetweenAnyTwoAlignments) {
+  const Tensor bytes = Ok(Waves({40}, kFloat32).ViewAsDType(kUInt8));
+  const Tensor src = Up(bytes);
+  for (int64_t from = 0; from < 16; ++from) {
+    for (int64_t to = 0; to < 16; ++to) {
+      const int64_t length = 128 + (from + 3 * to) % 17;
+      const Tensor got = Ok(Zeros(device_, {160}, kUInt8));
+      const Tensor wanted = Ok(Zeros(TestContext(), {160}, kUInt8));
+      SW_ASSERT_OK(Copy(device_, Ok(got.Narrow(0, to, length)), Ok(src.Narrow(0, from, length))));
+      SW_ASSERT_OK(
+          Copy(TestContext(), Ok(wanted.Narrow(0, to, length)), Ok(bytes.Narrow(0, from, length))));
+      ASSERT_TRUE(SameBits(Down(got), wanted)) << "from " << from << " to " << to;
+    }
+  }
+}
+
+TEST_F(OnDevice, TransposesOddSizesByVectors) {
+  for (const DType dtype : {kFloat8E4M3, kBFloat16, kFloat32, kFloat64}) {
+    const Tensor x = Waves({131, 67}, dtype);
+    EXPECT_TRUE(
+        SameBits(Down(Ok(Contiguous(device_, Ok(Up(x).Transpose(0, 1))))), Ok(x.Transpose(0, 1))))
+        << DTypeName(dtype);
+  }
+  EXPECT_THAT(Launches(), ElementsAre("transpose_misaligned_8", "transpose_misaligned_16",
+                                      "transpose_misaligned_32", "transpose_misaligned_64"));
+}
+
+TEST_F(OnDevice, QuantizesTransposedValuesByTiles) {
+  for (const DType dtype : {kBFloat16, kFloat16, kFloat32}) {
+    const Tensor x = Waves({2, 96, 164}, dtype);  // Six bands of tiles, of which the last is short.
+    const MxTensor got = Ok(QuantizeMx(device_, Ok(Up(x).Transpose(1, 2))));
+    EXPECT_THAT(Launches(), ElementsAre("quantize_tiles"));
+    const MxTensor wanted = Ok(QuantizeMx(TestContext(), Ok(x.Transpose(1, 2))));
+    EXPECT_TRUE(SameBits(Down(got.data), wanted.data)) << DTypeName(dtype);
+    EXPECT_TRUE(SameBits(Down(got.scales), wanted.scales)) << DTypeName(dtype);
+  }
+}
+
+TEST_F(OnDevice, RoundsEveryBFloat16ToMxFp4AsTheReferenceDoes) {
+  const Context reference({.threads = 1, .backend = ReferenceBackend()});
+  const Tensor codes = Ok(Cast(reference, Counting({1 << 16}, kInt32), kInt16));
+  // Each block has the scale of 1 unless it holds something larger than this 6.
+  const Tensor x = Ok(Zeros(reference, {1 << 12, 32}, kBFloat16));
+  SW_ASSERT_OK(Fill(reference, x, 6.0));
+  SW_ASSERT_OK(
+      Copy(reference, Ok(x.Narrow(1, 0, 16)), Ok(Ok(codes.ViewAsDType(kBFloat16)).View({-1, 16}))));
+  const MxOptions options{MxElement::kE2M1, MxRounding::kFloor};
+  const MxTensor got = Ok(QuantizeMx(device_, Up(x), options));
+  const MxTensor wanted = Ok(QuantizeMx(reference, x, options));
+  EXPECT_TRUE(SameBits(Down(got.data), wanted.data));
+  EXPECT_TRUE(SameBits(Down(Ok(DequantizeMx(device_, got))), Ok(DequantizeMx(reference, wanted))));
+}
+
+TEST_F(OnDevice, AddsFloatsByVectors) {
+  const Tensor x = Waves({5, 43}, kBFloat16);
+  for (const Tensor& other :
+       {x, Waves({43}, kFloat16), Waves({5, 1}, kFloat32), Waves({}, kBFloat16)}) {
+    EXPECT_TRUE(
+        SameBits(Down(Ok(Add(device_, Up(x), Up(other)))), Ok(Add(TestContext(), x, other))));
+  }
+  EXPECT_THAT(Launches(), ElementsAre("binary_floats_16", "binary_floats_32", "binary_floats_32",
+                                      "binary_floats_16"));
+}
+
+TEST_F(OnDevice, SumsFloatsByVectorsInParts) {
+  // These sums are exact in float64, so their order does not matter.
+  for (const DType dtype : {kFloat16, kFloat32}) {
+    const Tensor x = Ok(Cast(TestContext(), Waves({203, 45}, kFloat16), dtype));
+    for (const IntVector& dims : {IntVector{0}, IntVector{1}, IntVector{}}) {
+      EXPECT_TRUE(SameBits(Down(Ok(Sum(device_, Up(x), dims))), Ok(Sum(TestContext(), x, dims))));
+    }
+    const char* const by_vectors = dtype == kFloat16 ? "sum_floats_16" : "sum_floats_32";
+    EXPECT_THAT(Launches(), ElementsAre(by_vectors, "sum", by_vectors, by_vectors, "sum"));
   }
 }
 

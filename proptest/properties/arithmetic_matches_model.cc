@@ -49,14 +49,22 @@ absl::Status CheckHolds(const Tensor& result, const Numbers& wanted) {
   return dense.CheckElements(Encode(wanted, result.dtype()));
 }
 
-absl::Status CheckBinary(Source& source, const Context& context, IntSpan sizes) {
+// Any type and layout, or what vector kernels take whole: dense floats of up to 32 bits.
+Operand DrawInput(Source& source, absl::string_view name, IntSpan sizes, bool dense_floats) {
+  if (!dense_floats) return DrawOperand(source, name, sizes, source.PickFrom(kTypes));
+  const DType dtype = source.Pick({kBFloat16, kFloat16, kFloat32});
+  SW_LOG(source, name, " = dense(", dtype, ", ", FormatInts(sizes), ")");
+  return DenseOperand(sizes, dtype);
+}
+
+absl::Status CheckBinary(Source& source, const Context& context, IntSpan sizes, bool dense_floats) {
   IntVector fewer(sizes.begin() + source.Int(0, std::ssize(sizes)), sizes.end());
   for (int64_t& size : fewer) size = source.OneIn(4) ? 1 : size;
   source.Reached("broadcast", fewer != sizes);
   const bool in_place = source.OneIn(4);
-  const Operand a = DrawOperand(source, "a", sizes, in_place ? kFloat32 : source.PickFrom(kTypes),
-                                in_place ? Repeats::kNever : Repeats::kAllowed);
-  const Operand b = DrawOperand(source, "b", fewer, source.PickFrom(kTypes));
+  const Operand a = in_place ? DrawOperand(source, "a", sizes, kFloat32, Repeats::kNever)
+                             : DrawInput(source, "a", sizes, dense_floats);
+  const Operand b = DrawInput(source, "b", fewer, dense_floats);
   const bool add = source.Bool();
   Numbers wanted = Fill(a, sizes, 0);
   const Numbers others = Fill(b, sizes, 5);
@@ -77,8 +85,8 @@ absl::Status CheckBinary(Source& source, const Context& context, IntSpan sizes) 
   return out.CheckElements(Encode(wanted, out.tensor.dtype()));
 }
 
-absl::Status CheckSum(Source& source, const Context& context, IntSpan sizes) {
-  const Operand x = DrawOperand(source, "x", sizes, source.PickFrom(kTypes));
+absl::Status CheckSum(Source& source, const Context& context, IntSpan sizes, bool dense_floats) {
+  const Operand x = DrawInput(source, "x", sizes, dense_floats);
   const Numbers terms = Fill(x, sizes, 0);
   IntVector dims;
   model::Ints kept = ToInts(sizes);
@@ -102,12 +110,17 @@ absl::Status ArithmeticMatchesModel(Source& source) {
   const Context& fast = DrawContext(source);
   const Context& context = source.OneIn(8) ? ReferenceContext() : fast;
   const IntVector sizes = DrawSizes(source, {.max_elements = source.OneIn(8) ? 8192 : 256});
-  return source.Bool() ? CheckSum(source, context, sizes) : CheckBinary(source, context, sizes);
+  SW_RETURN_IF_ERROR((source.Bool() ? CheckSum : CheckBinary)(source, context, sizes, false));
+  if (!source.Bool()) return absl::OkStatus();
+  const IntVector rows = {source.Pick({1, 3, 37}), source.Int(1, 70)};
+  return (source.Bool() ? CheckSum : CheckBinary)(source, context, rows, true);
 }
 
 }  // namespace
 
 SW_PROPERTY(ArithmeticMatchesModel, "empty", "permuted", "gaps", "negative stride", "stride 0",
-            "overlapping", "misaligned", "broadcast", "in place", "partial sum");
+            "overlapping", "misaligned", "broadcast", "in place", "partial sum", "kernel binary",
+            "kernel binary_floats_16", "kernel binary_floats_32", "kernel sum",
+            "kernel sum_floats_16", "kernel sum_floats_32");
 
 }  // namespace stridewise::proptest

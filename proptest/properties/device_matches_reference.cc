@@ -84,12 +84,15 @@ Program DrawTranspose(Source& source) {
   IntVector sizes = {source.Int(1, 2)};
   for (int i = 0; i < 2; ++i) sizes.push_back(source.Pick({16, 33, 64, 70, 9, 130}));
   const DType dtype = source.Pick({kUInt8, kFloat16, kFloat32, kInt64});
-  source.Log("copy(dst, src)");
+  source.Log("copy(dst, src); contiguous(src[:, 1:, 1:])");
   return {{Aligned(source, "dst", sizes, dtype, {0, 1, 2}),
            Aligned(source, "src", sizes, dtype, {2, 0, 1})},
           [](const Context& context, const Tensors& x) -> absl::StatusOr<Tensors> {
             SW_RETURN_IF_ERROR(Copy(context, x[0], x[1]));
-            return Tensors();
+            const Tensor inner =
+                *x[1].Narrow(1, 1, x[1].sizes()[1] - 1)->Narrow(2, 1, x[1].sizes()[2] - 1);
+            SW_ASSIGN_OR_RETURN(const Tensor odd, Contiguous(context, inner));
+            return Tensors{odd};
           }};
 }
 
@@ -261,7 +264,9 @@ absl::Status DeviceMatchesReference(Source& source) {
 
 SW_PROPERTY(DeviceMatchesReference, "kernel move", "kernel move_many", "kernel fill", "kernel pad",
             "kernel transpose_8", "kernel transpose_16", "kernel transpose_32",
-            "kernel transpose_64", "kernel transpose_any", "kernel cast_floats_16",
+            "kernel transpose_64", "kernel transpose_misaligned_8",
+            "kernel transpose_misaligned_16", "kernel transpose_misaligned_32",
+            "kernel transpose_misaligned_64", "kernel transpose_any", "kernel cast_floats_16",
             "kernel cast_floats_32", "kernel cast_any", "kernel plan_ragged",
             "kernel quantize_tiles", "kernel dequantize_tiles_16", "kernel dequantize_tiles_32",
             "kernel lookup", "bad offsets", "misaligned");
