@@ -3,6 +3,9 @@
 // A block walks over the keys 64 at a time. Every operand reaches shared memory through 16-byte
 // loads, in panels of 32 columns, so any head size works. Eight neighbouring lanes share four
 // queries: each has the scores of 8 keys, and 4 columns of each panel of the output.
+//
+// No float32 sum is long. A score is carried into a second float after every 128 terms, and an
+// output is summed by tiles of keys, and carried into float64 after every 64 of those.
 
 #include <cstddef>
 #include <cstdint>
@@ -19,6 +22,7 @@ namespace {
 
 constexpr int kSide = kAttentionQueries;  // Of a tile of scores.
 constexpr int kPanelCols = 32;
+constexpr int kCarryCols = 128;
 constexpr int kTeam = 8;
 constexpr int kRows = kSide * kTeam / kThreads;
 constexpr int kKeys = kSide / kTeam;
@@ -116,6 +120,19 @@ struct Softmax {
     }
   }
 
+  // Adds `scores` to `carried`, and leaves in them exactly what that sum rounded away.
+  __device__ void CarryDots(float (&carried)[kRows][kKeys]) {
+    SW_UNROLL
+    for (int n = 0; n < kRows * kKeys; ++n) {
+      float& high = carried[n / kKeys][n % kKeys];
+      float& low = scores[n / kKeys][n % kKeys];
+      const float total = high + low;
+      const float taken = total - high;
+      low = fabsf(total) < INFINITY ? (high - (total - taken)) + (low - taken) : 0;
+      high = total;
+    }
+  }
+
   // Turns the dots into weights, in place of the mask. `visible(i)` counts the keys of query i.
   template <typename Visible>
   __device__ void Weigh(Panel (&weights)[2], float scale, bool masked, Visible visible) {
@@ -134,13 +151,14 @@ struct Softmax {
       const float origin = top == -INFINITY ? 0 : top;
       const float shrink = expf(largest[i] - origin);
       largest[i] = top;
-      sum[i] *= shrink;
+      float tile_sum = 0;
       SW_UNROLL
       for (int j = 0; j < kKeys; ++j) {
         const float weight = expf(scores[i][j] - origin);
         At(weights, row + i, member + j * kTeam) = weight;
-        sum[i] += weight;
+        tile_sum += weight;
       }
+      sum[i] = fmaf(sum[i], shrink, tile_sum);
       SW_UNROLL
       for (int panel = 0; panel < kValuePanels; ++panel) {
         SW_UNROLL
@@ -159,8 +177,9 @@ struct Softmax {
   // Keys go four at a time while every query sees them. A value that a query does not see must not
   // be multiplied at all, for it may be NaN.
   template <typename Visible>
-  __device__ void AddValues(float (&sums)[kRows][4], Panel (&weights)[2], const Panel& values,
+  __device__ void AddValues(float (&totals)[kRows][4], Panel (&weights)[2], const Panel& values,
                             Visible visible) {
+    float sums[kRows][4] = {};
     int key = 0;
     for (const int common = visible(0); key + 4 <= common; key += 4) {
       float4 v[4];
@@ -182,6 +201,8 @@ struct Softmax {
         if (key < visible(i)) AddScaled(sums[i], At(weights, row + i, key), values[key][member]);
       }
     }
+    SW_UNROLL
+    for (int n = 0; n < kRows * 4; ++n) totals[n / 4][n % 4] += sums[n / 4][n % 4];
   }
 
   int row;  // The first, within the tile.
@@ -190,6 +211,40 @@ struct Softmax {
   float sum[kRows];  // Of this thread's keys.
   float scores[kRows][kKeys];
   float output[kValuePanels][kRows][4];
+};
+
+// The sums of the keys that a Softmax has handed over, in float64. Those of the outputs are too
+// many for registers, so they lie in scratch memory, where each thread touches only its own.
+struct Carry {
+  // Moves the sums out of `softmax`, or if `last`, adds all earlier ones to it.
+  __device__ void Exchange(Softmax& softmax, bool first, bool last) {
+    SW_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      if (softmax.row + i >= queries) break;
+      const double shrink = first || largest[i] == -INFINITY
+                                ? 0
+                                : exp(static_cast<double>(largest[i]) - softmax.largest[i]);
+      const auto exchange = [&](double& total, float& part) {
+        total = first ? part : total * shrink + part;
+        part = last ? static_cast<float>(total) : 0;
+      };
+      largest[i] = softmax.largest[i];
+      exchange(sum[i], softmax.sum[i]);
+      double* const row = outputs + (softmax.row + i) * row_stride;
+      SW_UNROLL
+      for (int n = 0; n < kValuePanels * 4; ++n) {
+        const int col = n / 4 * kPanelCols + softmax.member * 4 + n % 4;
+        if (col < cols) exchange(row[col], softmax.output[n / 4][i][n % 4]);
+      }
+    }
+  }
+
+  double* outputs;  // The block's first.
+  int64_t row_stride;
+  int queries;
+  int cols;
+  float largest[kRows];
+  double sum[kRows];
 };
 
 __global__ void __launch_bounds__(kThreads, 2)
@@ -224,6 +279,15 @@ __global__ void __launch_bounds__(kThreads, 2)
   const bool warp_has_queries =
       static_cast<int>(threadIdx.x / kWarpLanes) * (kSide / kWarps) < queries;
 
+  const int64_t first_output =
+      ((batch * sizes.heads + head) * sizes.queries + first_query) * sizes.value_dim + first_col;
+  Carry carry{p.carried == nullptr ? nullptr : p.carried + first_output,
+              sizes.value_dim,
+              queries,
+              cols,
+              {},
+              {}};
+
   const int64_t end = problem.VisibleKeys(first_query + queries - 1);
   for (int64_t first_key = 0; first_key < end; first_key += kSide) {
     const int keys = CountBefore(end, first_key, kSide);
@@ -233,7 +297,9 @@ __global__ void __launch_bounds__(kThreads, 2)
     SW_UNROLL
     for (int i = 0; i < kRows * kKeys; ++i) softmax.scores[i / kKeys][i % kKeys] = 0;
 
+    float carried_dots[kRows][kKeys] = {};
     for (int64_t col = 0; col < sizes.head_dim; col += kPanelCols) {
+      if (col != 0 && col % kCarryCols == 0) softmax.CarryDots(carried_dots);
       __syncthreads();
       LoadPanel(left, problem.query, problem.query.Address(batch, head, first_query), queries, col,
                 sizes.head_dim);
@@ -247,6 +313,9 @@ __global__ void __launch_bounds__(kThreads, 2)
       __syncthreads();
       if (has_queries) softmax.AddDots(left, right, CountBefore(sizes.head_dim, col, kPanelCols));
     }
+    SW_UNROLL
+    for (int i = 0; i < kRows * kKeys; ++i)
+      softmax.scores[i / kKeys][i % kKeys] += carried_dots[i / kKeys][i % kKeys];
     if (warp_has_queries) softmax.Weigh(weights, problem.scale, masked, visible);
 
     SW_UNROLL
@@ -260,6 +329,9 @@ __global__ void __launch_bounds__(kThreads, 2)
       __syncthreads();
       if (has_queries) softmax.AddValues(softmax.output[panel], weights, values, visible);
     }
+    const int64_t done = first_key + keys;
+    if (end > kAttentionCarryKeys && (done % kAttentionCarryKeys == 0 || done == end))
+      carry.Exchange(softmax, done == kAttentionCarryKeys, done == end);
   }
   if (!warp_has_queries) return;
 

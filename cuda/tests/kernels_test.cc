@@ -259,5 +259,49 @@ TEST_F(OnDevice, AttendsAcrossTiles) {
   }
 }
 
+// One float32 sum over all terms would drop every small one.
+TEST_F(OnDevice, AttentionKeepsTheSmallTermsOfLongSums) {
+  constexpr int64_t kLength = 9000;
+  const auto ramp = [](IntSpan sizes, double first, double rest) {
+    const Tensor x = Ok(Empty(TestContext(), sizes, kFloat32));
+    SW_EXPECT_OK(Fill(TestContext(), x, rest));
+    SW_EXPECT_OK(Fill(TestContext(), Ok(Ok(x.View({-1})).Select(0, 0)), first));
+    return x;
+  };
+  const auto attend = [&](const Tensor& query, const Tensor& key, const Tensor& value) {
+    return Values(Down(Ok(ScaledDotProductAttention(device_, Up(query), Up(key), Up(value),
+                                                    std::nullopt, {.scale = 1}))))[0];
+  };
+  // Equal weights give the mean of the values. A tile of 64 of them is still below half a last
+  // place.
+  const double mean =
+      attend(ramp({1, 1}, 0, 0), ramp({kLength, 1}, 0, 0), ramp({kLength, 1}, 1, 0x1p-31));
+  EXPECT_GT(mean * kLength, 1 + (kLength - 4096) * 0x1p-31 - 0x1p-22);
+  EXPECT_LT(mean * kLength, 1 + kLength * 0x1p-31 + 0x1p-22);
+
+  // The first key's score is ahead by the sum of the small terms, which decides its weight.
+  const Tensor key = ramp({2, kLength}, 1024, 0x1p-15);
+  SW_ASSERT_OK(Fill(TestContext(), Ok(key.Select(0, 1)), 0));
+  SW_ASSERT_OK(Fill(TestContext(), Ok(Ok(key.Select(0, 1)).Select(0, 0)), 1024));
+  EXPECT_NEAR(attend(ramp({1, kLength}, 1, 1), key, ramp({2, 1}, 1, 0)),
+              1 / (1 + std::exp(-kLength * 0x1p-15)), 2e-3);
+}
+
+TEST_F(OnDevice, AttentionRescalesWhatItHasCarried) {
+  constexpr int64_t kKeys = 2 * 4096 + 70;
+  const Tensor query = Waves({2, 5, 4}, kFloat32);
+  const Tensor key = Waves({2, kKeys, 4}, kFloat32);
+  const Tensor value = Waves({2, kKeys, 35}, kFloat32);
+  // The largest score keeps rising, after more masked keys than one carry takes.
+  const Tensor mask = Ok(
+      Mul(TestContext(), Counting({1, kKeys}), Ok(FromValues<float>(TestContext(), {}, {1e-3F}))));
+  SW_ASSERT_OK(Fill(TestContext(), Ok(mask.Narrow(1, 0, 4100)), -INFINITY));
+  const Context reference({.threads = 1, .backend = ReferenceBackend()});
+  EXPECT_THAT(
+      Values(Down(Ok(ScaledDotProductAttention(device_, Up(query), Up(key), Up(value), Up(mask))))),
+      ::testing::Pointwise(::testing::DoubleNear(1e-6), Values(Ok(ScaledDotProductAttention(
+                                                            reference, query, key, value, mask)))));
+}
+
 }  // namespace
 }  // namespace stridewise::cuda
