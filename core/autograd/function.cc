@@ -36,16 +36,16 @@ class ViewedInputs {
  public:
   explicit ViewedInputs(const std::vector<Variable>& inputs) {
     for (const Variable& input : inputs) {
-      for (const Storage& storage : internal::StoragesOf(input.value()))
-        first_.emplace(storage, &input);
+      for (const Tensor& buffer : internal::BuffersOf(input.value()))
+        first_.emplace(buffer.storage(), &input);
     }
   }
 
   // Null if there is none.
   const Variable* Find(const Value& result) const {
     const Variable* viewed = nullptr;
-    for (const Storage& storage : internal::StoragesOf(result)) {
-      const auto found = first_.find(storage);
+    for (const Tensor& buffer : internal::BuffersOf(result)) {
+      const auto found = first_.find(buffer.storage());
       if (found != first_.end() && (viewed == nullptr || found->second < viewed))
         viewed = found->second;
     }

@@ -54,7 +54,8 @@ class BackwardCall {
   bool Needs(size_t input) const;
 
   // What Function::saved holds under `name`. FailedPrecondition, naming it, if its storage is
-  // released or has been written to since. One that was released and restored is as good as before.
+  // released or has been written to since, by any library. One that was released and restored is as
+  // good as before.
   absl::StatusOr<Value> SavedValue(absl::string_view name) const;
 
   template <typename T>

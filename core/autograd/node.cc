@@ -28,21 +28,19 @@ Slot SlotOf(const Value& value) {
   return slot(std::get<MxTensor>(value).sizes(), DType::kFloat32);
 }
 
-std::vector<Storage> StoragesOf(const Value& value) {
-  if (const auto* tensor = std::get_if<Tensor>(&value)) return {tensor->storage()};
-  if (const auto* mx = std::get_if<MxTensor>(&value)) {
-    return {mx->data.storage(), mx->scales.storage()};
-  }
+absl::InlinedVector<Tensor, 2> BuffersOf(const Value& value) {
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return {*tensor};
+  if (const auto* mx = std::get_if<MxTensor>(&value)) return {mx->data, mx->scales};
   const auto& group = std::get<GroupedTensor>(value);
-  if (const std::optional<Tensor>& values = group.values()) return {values->storage()};
-  std::vector<Storage> storages;
+  if (const std::optional<Tensor>& values = group.values()) return {*values};
+  absl::InlinedVector<Tensor, 2> tensors;
   for (MxDirection direction : {MxDirection::kRowwise, MxDirection::kColumnwise}) {
     if (const std::optional<MxBuffers>& buffers = group.mx(direction)) {
-      storages.push_back(buffers->data.storage());
-      storages.push_back(buffers->scales.storage());
+      tensors.push_back(buffers->data);
+      tensors.push_back(buffers->scales);
     }
   }
-  return storages;
+  return tensors;
 }
 
 Value DetachValue(const Value& value) {
@@ -59,7 +57,7 @@ absl::StatusOr<GroupedTensor> GradientAsGroup(const BackwardCall& call, const Gr
 }
 
 Rule::Saved::Saved(Value saved_value) : value(std::move(saved_value)) {
-  for (const Storage& storage : StoragesOf(value)) versions.push_back(storage.version());
+  for (const Tensor& buffer : BuffersOf(value)) seals.emplace_back(buffer.alias());
 }
 
 std::shared_ptr<Node> Node::Make(std::string name, std::vector<Edge> inputs,
@@ -100,11 +98,14 @@ void Node::Delete(Node* node) {
   deleting = false;
 }
 
+std::shared_ptr<const Rule> Node::rule() const {
+  const std::lock_guard lock(mutex_);
+  return rule_;
+}
+
 absl::StatusOr<Gradients> Node::Run(const Context& context,
                                     absl::Span<const Tensor> gradients) const {
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<const Rule> rule = rule_;
-  lock.unlock();
+  const std::shared_ptr<const Rule> rule = this->rule();
   if (rule == nullptr) {
     return FailedPrecondition("an earlier backward freed its saved tensors; pass retain_graph");
   }
@@ -128,21 +129,11 @@ absl::StatusOr<Value> BackwardCall::SavedValue(absl::string_view name) const {
   const auto found = rule_.saved.find(name);
   if (found == rule_.saved.end()) return InvalidArgument("no tensor was saved as '", name, "'");
   const internal::Rule::Saved& saved = found->second;
-  const auto refuse = [&](const auto&... cause) {
-    return FailedPrecondition("the saved tensor '", name, "' of sizes ",
-                              FormatInts(internal::SlotOf(saved.value).sizes), cause...);
-  };
-  // It has no element to lose, whatever became of its storage.
-  if (const auto* tensor = std::get_if<Tensor>(&saved.value);
-      tensor != nullptr && tensor->empty()) {
-    return saved.value;
-  }
-  const std::vector<Storage> storages = internal::StoragesOf(saved.value);
-  for (size_t i = 0; i < storages.size(); ++i) {
-    if (storages[i].released()) return refuse(" was released; restore it first");
-    if (const uint64_t version = storages[i].version(); version != saved.versions[i]) {
-      return refuse(" was overwritten or exported for writing: its storage is at version ", version,
-                    ", not ", saved.versions[i]);
+  for (const stridewise::internal::Seal& seal : saved.seals) {
+    if (const absl::Status status = seal.Check(); !status.ok()) {
+      return FailedPrecondition("the saved tensor '", name, "' of sizes ",
+                                FormatInts(internal::SlotOf(saved.value).sizes), " ",
+                                status.message());
     }
   }
   return saved.value;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,11 +15,13 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/variable.h"
+#include "stridewise/core/memory/seal.h"
 
 namespace stridewise::autograd::internal {
 
@@ -35,8 +38,8 @@ constexpr bool IsDifferentiable(DType dtype) {
 // An MxTensor must pass its Check.
 Slot SlotOf(const Value& value);
 
-// The storage under each buffer.
-std::vector<Storage> StoragesOf(const Value& value);
+// The tensors that hold a value's bytes.
+absl::InlinedVector<Tensor, 2> BuffersOf(const Value& value);
 
 // A new alias.
 Value DetachValue(const Value& value);
@@ -66,7 +69,7 @@ struct Rule {
     explicit Saved(Value saved_value);
 
     Value value;
-    std::vector<uint64_t> versions;  // Of StoragesOf(value).
+    std::list<stridewise::internal::Seal> seals;  // Of BuffersOf(value).
   };
 
   BackwardFunction backward;
@@ -107,6 +110,9 @@ class Node {
   const std::string& name() const { return name_; }
   absl::Span<const Edge> inputs() const { return inputs_; }
   absl::Span<const Slot> outputs() const { return outputs_; }
+
+  // Null once FreeSaved has dropped it.
+  std::shared_ptr<const Rule> rule() const;
 
   // Null unless this is a leaf.
   Accumulator* accumulator() const { return accumulator_.get(); }

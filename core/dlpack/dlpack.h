@@ -27,8 +27,10 @@ namespace stridewise {
 // Describes `tensor` and pins its storage until the caller runs the deleter: once, on any thread.
 // `data` points at index (0, ..., 0), or is null if there are no elements; `byte_offset` is 0.
 //
-// The export has the read-only flag if `access` or the storage is read-only. Otherwise it counts as
-// a write, and moves the storage's version. FailedPrecondition if the storage is released.
+// The export has the read-only flag if `access` or the storage is read-only. Otherwise the storage
+// is shared() meanwhile, and Backward notices if the consumer overwrites a saved tensor. On a
+// device, a writable export counts as one write instead. FailedPrecondition if the storage is
+// released.
 absl::StatusOr<DLManagedTensorVersioned*> ExportDLPack(const Tensor& tensor,
                                                        Access access = Access::kReadWrite);
 

@@ -189,13 +189,15 @@ TEST(ExportTest, OutlivesEveryHandle) {
   EXPECT_EQ(producer.deleted, 1);
 }
 
-TEST(ExportTest, OnlyAWritableExportMovesTheVersion) {
+TEST(ExportTest, AWritableExportSharesTheStorageAndIsNoWrite) {
   const Tensor tensor = Counting({4});
   const uint64_t version = tensor.storage().version();
-  EXPECT_TRUE(Ok(ImportDLPack(Ok(ExportDLPack(tensor, Access::kReadOnly)))).storage().read_only());
+  for (const Access access : {Access::kReadWrite, Access::kReadOnly}) {
+    const Tensor again = Ok(ImportDLPack(Ok(ExportDLPack(tensor, access))));
+    EXPECT_EQ(again.storage().read_only(), access == Access::kReadOnly);
+    EXPECT_EQ(tensor.storage().shared(), access == Access::kReadWrite);
+  }
   EXPECT_EQ(tensor.storage().version(), version);
-  EXPECT_FALSE(Ok(ImportDLPack(Ok(ExportDLPack(tensor)))).storage().read_only());
-  EXPECT_GT(tensor.storage().version(), version);
 }
 
 TEST(ExportTest, ReleasedStorageExportsOnlyEmptyViews) {

@@ -9,6 +9,7 @@
 #include "stridewise/core/dlpack/data_type.h"
 #include "stridewise/core/dlpack/dlpack.h"
 #include "stridewise/core/layout/layout.h"
+#include "stridewise/core/memory/seal.h"
 
 namespace stridewise {
 namespace {
@@ -29,8 +30,7 @@ struct Exported {
 template <typename Managed, typename PinType>
 Managed* Describe(const Tensor& tensor, PinType pin) {
   using Owner = Exported<Managed, PinType>;
-  auto* owner = new Owner{};
-  owner->pin = std::move(pin);
+  auto* owner = new Owner{{}, std::move(pin), {}, {}};
   std::ranges::copy(tensor.sizes(), owner->sizes);
   std::ranges::copy(tensor.strides(), owner->strides);
 
@@ -49,7 +49,6 @@ Managed* Describe(const Tensor& tensor, PinType pin) {
   return &managed;
 }
 
-// Pins the storage, since a tensor that overlaps itself gives no write pin.
 template <typename Managed>
 absl::StatusOr<Managed*> Export(const Tensor& tensor, Access access) {
   if (tensor.empty()) return Describe<Managed>(tensor, ReadPin());
@@ -57,8 +56,8 @@ absl::StatusOr<Managed*> Export(const Tensor& tensor, Access access) {
     SW_ASSIGN_OR_RETURN(ReadPin pin, tensor.storage().PinRead(tensor.device()), kExport);
     return Describe<Managed>(tensor, std::move(pin));
   }
-  SW_ASSIGN_OR_RETURN(WritePin pin, tensor.storage().PinWrite(tensor.device()), kExport);
-  return Describe<Managed>(tensor, std::move(pin));
+  SW_ASSIGN_OR_RETURN(auto exposure, internal::Exposure::Begin(*tensor.alias()), kExport);
+  return Describe<Managed>(tensor, std::move(exposure));
 }
 
 }  // namespace

@@ -19,6 +19,8 @@ sw_library(
     srcs = [
         "alias.cc",
         "allocator.cc",
+        "fingerprint.cc",
+        "seal.cc",
         "storage.cc",
     ],
     hdrs = [
@@ -26,7 +28,10 @@ sw_library(
         "allocator.h",
         "buffer.h",
         "device.h",
+        "fingerprint.h",
+        "observer.h",
         "pin.h",
+        "seal.h",
         "spin_lock.h",
         "storage.h",
         "storage_state.h",
@@ -49,8 +54,13 @@ sw_library(
 
 sw_test(
     name = "storage_test",
+    srcs = [
+        "seal_test.cc",
+        "storage_test.cc",
+    ],
     deps = [
         ":memory",
+        "//core/layout",
         "//core/testing:counting_allocator",
         "//core/testing:status_matchers",
     ],

@@ -1,5 +1,6 @@
 #include "stridewise/core/memory/alias.h"
 
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -65,7 +66,10 @@ absl::StatusOr<ReadPin> Alias::PinRead(const std::shared_ptr<Stream>& stream) co
 }
 
 absl::StatusOr<WritePin> Alias::PinWrite(const std::shared_ptr<Stream>& stream) const {
-  return state_->PinWrite(layout_.offset() * ElementSize(dtype_), DeviceOf(stream), stream);
+  const int64_t size = ElementSize(dtype_);
+  return state_->PinWrite(layout_.offset() * size, layout_.span_begin() * size,
+                          (layout_.span_end() - layout_.span_begin()) * size, DeviceOf(stream),
+                          stream);
 }
 
 absl::Status Alias::CheckAccess(Access access, const std::shared_ptr<Stream>& stream) const {

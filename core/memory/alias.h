@@ -50,6 +50,9 @@ class Alias {
   // The error that a pin would give, without taking one.
   absl::Status CheckAccess(Access access, const std::shared_ptr<Stream>& stream) const;
 
+  // For the library's own use.
+  internal::StorageState& state() const { return *state_; }
+
   // The next in the registry. Needs the registry's lock.
   const Alias* next() const { return next_; }
 

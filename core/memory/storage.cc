@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -29,7 +30,7 @@ absl::Status StorageState::CheckAccess(Access access, Device user) const {
   if (access == Access::kReadWrite && buffer.access() == Access::kReadOnly) {
     return FailedPrecondition("the storage is read-only");
   }
-  return absl::OkStatus();
+  return observer != nullptr ? observer->CheckInPlace() : absl::OkStatus();
 }
 
 absl::StatusOr<ReadPin> StorageState::PinRead(int64_t offset, Device user,
@@ -43,10 +44,12 @@ absl::StatusOr<ReadPin> StorageState::PinRead(int64_t offset, Device user,
   return ReadPin(shared_from_this(), stream, buffer.data() + offset);
 }
 
-absl::StatusOr<WritePin> StorageState::PinWrite(int64_t offset, Device user,
+absl::StatusOr<WritePin> StorageState::PinWrite(int64_t offset, int64_t first, int64_t length,
+                                                Device user,
                                                 const std::shared_ptr<Stream>& stream) {
   const std::lock_guard lock(mutex);
   SW_RETURN_IF_ERROR(CheckAccess(Access::kReadWrite, user));
+  if (observer != nullptr) observer->NoteWrite(buffer.bytes().subspan(first, length));
   ++pins;
   ++version;
   return WritePin(shared_from_this(), stream, buffer.data() + offset);
@@ -169,6 +172,20 @@ int64_t Storage::alias_count() const {
   return state_->alias_count;
 }
 
+bool Storage::shared() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->borrowed || state_->exposures > 0;
+}
+
+void Storage::Observe(std::shared_ptr<StorageObserver> observer) const {
+  const std::lock_guard lock(state_->mutex);
+  state_->observer.swap(observer);
+}
+
+std::shared_ptr<StorageObserver> Storage::observer() const {
+  return Read(*state_, &StorageState::observer);
+}
+
 bool Storage::released() const { return Read(*state_, &StorageState::released); }
 uint64_t Storage::version() const { return Read(*state_, &StorageState::version); }
 int64_t Storage::pin_count() const { return Read(*state_, &StorageState::pins); }
@@ -177,7 +194,7 @@ absl::StatusOr<ReadPin> Storage::PinRead(Device user) const {
   return state_->PinRead(0, user, nullptr);
 }
 absl::StatusOr<WritePin> Storage::PinWrite(Device user) const {
-  return state_->PinWrite(0, user, nullptr);
+  return state_->PinWrite(0, 0, std::numeric_limits<int64_t>::max(), user, nullptr);
 }
 
 absl::Status Storage::Release() const { return ReleaseAll({this, 1}); }
@@ -185,7 +202,8 @@ absl::Status Storage::Release() const { return ReleaseAll({this, 1}); }
 absl::Status Storage::ReleaseAll(absl::Span<const Storage> storages) {
   std::set<StorageState*> states;  // Locked in the order of their addresses, against deadlock.
   for (const Storage& storage : storages) states.insert(storage.state_.get());
-  std::vector<Buffer> old;     // Declared before the locks, so freed after them.
+  // Declared before the locks, so freed after them.
+  std::vector<std::pair<Buffer, std::shared_ptr<StorageObserver>>> old;
   old.reserve(states.size());  // Nothing may fail once the first is released.
   std::vector<std::unique_lock<std::mutex>> locks;
   for (StorageState* state : states) {
@@ -193,7 +211,7 @@ absl::Status Storage::ReleaseAll(absl::Span<const Storage> storages) {
     SW_RETURN_IF_ERROR(CheckUnpinned(*state), "release");
   }
   for (StorageState* state : states) {
-    state->buffer.swap(old.emplace_back());
+    old.emplace_back(std::move(state->buffer), std::move(state->observer));
     state->released = true;
     state->borrowed = false;
   }

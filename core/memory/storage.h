@@ -30,6 +30,8 @@
 
 namespace stridewise {
 
+class StorageObserver;
+
 class Storage {
  public:
   // Uninitialised bytes. Zero bytes cost no allocation and have a null pointer.
@@ -47,8 +49,16 @@ class Storage {
   bool released() const;
   bool read_only() const;
 
-  // Moves whenever the contents may have changed: with each write pin, and with Regrow.
+  // Moves with each write pin, and with Regrow. Unless the storage is shared(), nothing else can
+  // change its contents.
   uint64_t version() const;
+
+  // Whether other code can write to the bytes: they are borrowed, or exported for writing.
+  bool shared() const;
+
+  // Sets the one observer (see observer.h). It is dropped when the storage is released.
+  void Observe(std::shared_ptr<StorageObserver> observer) const;
+  std::shared_ptr<StorageObserver> observer() const;
 
   // The number of live views and of live pins.
   int64_t alias_count() const;
@@ -59,7 +69,7 @@ class Storage {
   uintptr_t address() const;
 
   // Pointers to byte 0, for use on `user`: InvalidArgument unless that is device().
-  // FailedPrecondition if released, or for a write if read-only.
+  // FailedPrecondition if released or taken away by their owner, or for a write if read-only.
   absl::StatusOr<ReadPin> PinRead(Device user = {}) const;
   absl::StatusOr<WritePin> PinWrite(Device user = {}) const;
 
@@ -85,6 +95,7 @@ class Storage {
 
   // Identity, not contents. The order is arbitrary, and stays through a release.
   friend auto operator<=>(const Storage&, const Storage&) = default;
+  const void* identity() const { return state_.get(); }
 
  private:
   friend class Alias;

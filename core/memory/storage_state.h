@@ -13,17 +13,20 @@
 #include "stridewise/core/memory/allocator.h"
 #include "stridewise/core/memory/buffer.h"
 #include "stridewise/core/memory/device.h"
+#include "stridewise/core/memory/observer.h"
 #include "stridewise/core/memory/pin.h"
 #include "stridewise/core/memory/spin_lock.h"
 
 namespace stridewise::internal {
 
+class Seal;
+
 struct StorageState : std::enable_shared_from_this<StorageState> {
   // These take the lock. The pins point `offset` bytes in, are for use on `user`, and pass to
-  // `stream` if there is one.
+  // `stream` if there is one. A write stays within `length` bytes from byte `first`.
   absl::StatusOr<ReadPin> PinRead(int64_t offset, Device user,
                                   const std::shared_ptr<Stream>& stream);
-  absl::StatusOr<WritePin> PinWrite(int64_t offset, Device user,
+  absl::StatusOr<WritePin> PinWrite(int64_t offset, int64_t first, int64_t length, Device user,
                                     const std::shared_ptr<Stream>& stream);
 
   // Takes over the count of a pin that is being destroyed.
@@ -43,7 +46,9 @@ struct StorageState : std::enable_shared_from_this<StorageState> {
   bool released = false;
   bool borrowed = false;
   int64_t pins = 0;
+  int64_t exposures = 0;
   uint64_t version = 0;
+  std::shared_ptr<StorageObserver> observer;
 
   // Guards this group, and is taken after `mutex`. A view of a view needs no other lock: it lies
   // within its parent, which the storage cannot shrink below.
@@ -53,6 +58,10 @@ struct StorageState : std::enable_shared_from_this<StorageState> {
   // Set while there are aliases. They share this one reference, which spares each view two atomic
   // operations.
   std::shared_ptr<StorageState> self;
+
+  // Guards the list of seals that have no fingerprint yet, and is taken before `mutex`.
+  std::mutex seal_mutex;
+  Seal* first_seal = nullptr;
 };
 
 }  // namespace stridewise::internal

@@ -85,6 +85,8 @@ std::string ToString(const Tensor& tensor) {
     Printer(tensor, out).Print(pin->data(), 0);
   } else if (tensor.storage().released()) {
     out += "<released>";
+  } else if (tensor.device().is_host()) {
+    out += "<freed by its owner>";
   } else {
     absl::StrAppend(&out, "<on ", tensor.device(), ">");
   }

@@ -73,6 +73,9 @@ class Tensor {
   int64_t RowAlignment() const;
   bool CanVectorize(int64_t vector_bytes) const;
 
+  // What the copies of this handle share. For the library's own use.
+  const std::shared_ptr<const Alias>& alias() const { return alias_; }
+
   // The views of layout/transforms.h, where their contracts stand.
   absl::StatusOr<Tensor> View(IntSpan sizes) const;
   absl::StatusOr<Tensor> ViewAsDType(DType dtype) const;

@@ -1,0 +1,92 @@
+#include "stridewise/core/memory/seal.h"
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "stridewise/core/base/status.h"
+#include "stridewise/core/memory/fingerprint.h"
+#include "stridewise/core/memory/storage.h"
+#include "stridewise/core/memory/storage_state.h"
+
+namespace stridewise::internal {
+
+Seal::Seal(std::shared_ptr<const Alias> alias)
+    : alias_(std::move(alias)), version_(alias_->storage().version()) {
+  StorageState& state = alias_->state();
+  if (alias_->layout().empty() || !state.device.is_host()) return;
+  std::unique_lock lock(state.seal_mutex);
+  if (alias_->storage().shared()) {
+    lock.unlock();
+    fingerprint_ = ReadFingerprint();
+    return;
+  }
+  next_ = std::exchange(state.first_seal, this);
+  link_to_this_ = &state.first_seal;
+  if (next_ != nullptr) next_->link_to_this_ = &next_;
+}
+
+Seal::~Seal() {
+  const std::lock_guard lock(alias_->state().seal_mutex);
+  if (link_to_this_ != nullptr) Unlink();
+}
+
+void Seal::Unlink() {
+  *link_to_this_ = next_;
+  if (next_ != nullptr) next_->link_to_this_ = link_to_this_;
+  link_to_this_ = nullptr;
+}
+
+absl::StatusOr<uint64_t> Seal::ReadFingerprint() const {
+  SW_ASSIGN_OR_RETURN(const ReadPin pin, alias_->PinRead(nullptr), "cannot be read");
+  return Fingerprint(pin.data(), alias_->layout(), ElementSize(alias_->dtype()));
+}
+
+absl::Status Seal::Check() const {
+  if (alias_->layout().empty()) return absl::OkStatus();
+  const Storage storage = alias_->storage();
+  if (storage.released()) return FailedPrecondition("was released; restore it first");
+  if (const uint64_t version = storage.version(); version != version_) {
+    return FailedPrecondition("was overwritten",
+                              storage.device().is_host() ? "" : " or exported for writing",
+                              ": its storage is at version ", version, ", not ", version_);
+  }
+  std::unique_lock lock(alias_->state().seal_mutex);
+  if (!fingerprint_) return absl::OkStatus();
+  SW_ASSIGN_OR_RETURN(const uint64_t before, *fingerprint_);
+  lock.unlock();
+  SW_ASSIGN_OR_RETURN(const uint64_t now, ReadFingerprint());
+  if (now == before) return absl::OkStatus();
+  return FailedPrecondition(
+      "was overwritten through another library or another import of its memory");
+}
+
+absl::StatusOr<Exposure> Exposure::Begin(const Alias& alias) {
+  StorageState& state = alias.state();
+  const Storage storage = alias.storage();
+  Exposure exposure;
+  SW_ASSIGN_OR_RETURN(exposure.pin_, storage.PinRead(state.device));
+  if (!state.device.is_host()) SW_RETURN_IF_ERROR(storage.PinWrite(state.device).status());
+  const std::lock_guard seal_lock(state.seal_mutex);
+  {
+    const std::lock_guard lock(state.mutex);
+    SW_RETURN_IF_ERROR(state.CheckAccess(Access::kReadWrite, state.device));
+    ++state.exposures;
+    exposure.state_ = &state;
+  }
+  while (Seal* seal = state.first_seal) {
+    if (seal->version_ == storage.version()) seal->fingerprint_ = seal->ReadFingerprint();
+    seal->Unlink();
+  }
+  return exposure;
+}
+
+Exposure::~Exposure() {
+  if (state_ == nullptr) return;
+  const std::lock_guard lock(state_->mutex);
+  --state_->exposures;
+}
+
+}  // namespace stridewise::internal
