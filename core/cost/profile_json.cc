@@ -180,9 +180,9 @@ std::string FormatDeviceProfile(const DeviceProfile& profile) {
 }
 
 absl::StatusOr<DeviceProfile> ReadDeviceProfile(const std::filesystem::path& path) {
-  SW_ASSIGN_OR_RETURN(const Buffer mapping, io::MapFile(path), path.string());
-  SW_ASSIGN_OR_RETURN(DeviceProfile profile, ParseDeviceProfile(io::AsText(mapping)),
+  SW_ASSIGN_OR_RETURN(const std::string text, io::ReadWholeFile(path, kMaxProfileBytes),
                       path.string());
+  SW_ASSIGN_OR_RETURN(DeviceProfile profile, ParseDeviceProfile(text), path.string());
   return profile;
 }
 

@@ -4,12 +4,16 @@ package(default_visibility = ["//:__subpackages__"])
 
 sw_library(
     name = "files",
-    srcs = ["files.cc"],
-    hdrs = ["files.h"],
+    srcs = [
+        "files.cc",
+        "input_file.cc",
+    ],
+    hdrs = [
+        "files.h",
+        "input_file.h",
+    ],
     deps = [
         "//core/base:status",
-        "//core/memory",
-        "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
@@ -20,11 +24,13 @@ sw_library(
     name = "json",
     srcs = [
         "json.cc",
+        "json_spelling.cc",
         "printable.cc",
         "signature.cc",
     ],
     hdrs = [
         "json.h",
+        "json_spelling.h",
         "printable.h",
         "signature.h",
     ],
@@ -32,6 +38,7 @@ sw_library(
         "//core/base:status",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
         "@abseil-cpp//absl/types:span",
         "@nlohmann_json//:json",
@@ -44,6 +51,7 @@ sw_library(
         "checkpoint.cc",
         "entry.cc",
         "header.cc",
+        "mapping.cc",
         "reader.cc",
         "writer.cc",
     ],
@@ -51,6 +59,7 @@ sw_library(
         "checkpoint.h",
         "entry.h",
         "header.h",
+        "mapping.h",
         "reader.h",
         "writer.h",
     ],
@@ -67,9 +76,11 @@ sw_library(
         "//core/ops",
         "//core/tensor",
         "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
         "@abseil-cpp//absl/types:span",
     ],
 )
@@ -88,5 +99,13 @@ sw_test(
         ":scratch_folder",
         "//core/ops",
         "//core/testing",
+    ],
+)
+
+sw_test(
+    name = "json_test",
+    deps = [
+        ":json",
+        "//core/testing:status_matchers",
     ],
 )

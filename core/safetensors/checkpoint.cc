@@ -1,7 +1,9 @@
 #include "stridewise/core/safetensors/checkpoint.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -10,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/safetensors/files.h"
 #include "stridewise/core/safetensors/header.h"
@@ -31,10 +35,7 @@ constexpr int64_t kMaxIndexBytes = int64_t{1} << 28;
 using WeightMap = std::map<std::string, std::vector<std::string>>;
 
 absl::StatusOr<WeightMap> ReadIndex(const fs::path& path) {
-  SW_ASSIGN_OR_RETURN(const Buffer contents, internal::MapFile(path));
-  if (contents.size() > kMaxIndexBytes) {
-    return InvalidArgument(contents.size(), " bytes exceed the limit of ", kMaxIndexBytes);
-  }
+  SW_ASSIGN_OR_RETURN(const std::string text, internal::ReadWholeFile(path, kMaxIndexBytes));
   WeightMap shards;
   const auto visit = [&](JsonPath keys, const JsonValue& value) {
     if (keys[0] != "weight_map" || keys.size() != 2) return absl::OkStatus();
@@ -48,7 +49,7 @@ absl::StatusOr<WeightMap> ReadIndex(const fs::path& path) {
     shards[shard].push_back(keys[1]);
     return absl::OkStatus();
   };
-  SW_RETURN_IF_ERROR(internal::WalkJsonObject(internal::AsText(contents), visit));
+  SW_RETURN_IF_ERROR(internal::WalkJsonObject(text, visit));
   if (shards.empty()) return InvalidArgument("weight_map is missing or empty");
   return shards;
 }
@@ -80,6 +81,31 @@ std::string HintAtWeights(const fs::path& folder) {
   return hint;
 }
 
+// If `name` is like model-00002-of-00003.safetensors, the sorted `names` must have the others too.
+absl::Status CheckSeries(const std::string& name, const std::vector<std::string>& names) {
+  constexpr char kDigits[] = "0123456789";
+  const size_t of = name.rfind("-of-");
+  if (of == std::string::npos || of == 0) return absl::OkStatus();
+  const size_t begin = name.find_last_not_of(kDigits, of - 1) + 1;
+  const size_t total_begin = of + std::strlen("-of-");
+  const size_t total_end = name.find_first_not_of(kDigits, total_begin);
+  int64_t total = 0;
+  if (begin == of || !absl::SimpleAtoi(name.substr(total_begin, total_end - total_begin), &total)) {
+    return absl::OkStatus();
+  }
+  const auto sibling = [&](int64_t number) {
+    return absl::StrFormat("%s%0*d%s", name.substr(0, begin), static_cast<int>(of - begin), number,
+                           name.substr(of));
+  };
+  const int64_t first = std::ranges::binary_search(names, sibling(0)) ? 0 : 1;
+  for (int64_t i = 0; i < total; ++i) {
+    if (std::ranges::binary_search(names, sibling(first + i))) continue;
+    return MakeError(absl::StatusCode::kNotFound, "the shard ", Mention(sibling(first + i)),
+                     " is missing, and so is the index");
+  }
+  return absl::OkStatus();
+}
+
 // The name of the file or the index that stands for a folder.
 absl::StatusOr<std::string> FindWeights(const fs::path& folder) {
   std::vector<std::string> names;
@@ -100,6 +126,7 @@ absl::StatusOr<std::string> FindWeights(const fs::path& folder) {
   for (const char* suffix : {".safetensors.index.json", ".safetensors"}) {
     const auto first = next_with(names.begin(), suffix);
     if (first == names.end()) continue;
+    if (first->ends_with(".safetensors")) SW_RETURN_IF_ERROR(CheckSeries(*first, names));
     const auto second = next_with(first + 1, suffix);
     if (second == names.end()) return *first;
     return InvalidArgument("holds both ", Mention(*first), " and ", Mention(*second),
@@ -111,7 +138,8 @@ absl::StatusOr<std::string> FindWeights(const fs::path& folder) {
 
 }  // namespace
 
-absl::StatusOr<SafetensorsCheckpoint> SafetensorsCheckpoint::Open(const fs::path& path) {
+absl::StatusOr<SafetensorsCheckpoint> SafetensorsCheckpoint::Open(const fs::path& path,
+                                                                  FileMapping mapping) {
   fs::path file = path;
   if (std::error_code ignored; fs::is_directory(path, ignored)) {
     SW_ASSIGN_OR_RETURN(const std::string name, FindWeights(path), path.string());
@@ -120,34 +148,53 @@ absl::StatusOr<SafetensorsCheckpoint> SafetensorsCheckpoint::Open(const fs::path
   SafetensorsCheckpoint checkpoint;
   if (file.string().ends_with(".index.json")) {
     checkpoint.index_path_ = file;
-    SW_RETURN_IF_ERROR(checkpoint.AddIndexedShards());
+    SW_RETURN_IF_ERROR(checkpoint.AddIndexedShards(mapping));
   } else {
-    SW_RETURN_IF_ERROR(checkpoint.AddShard(file));
+    SW_ASSIGN_OR_RETURN(SafetensorsFile shard, SafetensorsFile::Open(file, mapping));
+    SW_RETURN_IF_ERROR(checkpoint.AddShard(std::move(shard)));
   }
   return checkpoint;
 }
 
-absl::Status SafetensorsCheckpoint::AddIndexedShards() {
+absl::Status SafetensorsCheckpoint::AddIndexedShards(FileMapping mapping) {
   SW_ASSIGN_OR_RETURN(const WeightMap weight_map, ReadIndex(index_path_), index_path_.string());
-  for (const auto& [shard, names] : weight_map) {
-    SW_RETURN_IF_ERROR(AddShard(index_path_.parent_path() / shard));
+  std::vector<std::string_view> indexed;
+  for (const auto& [file, names] : weight_map)
+    indexed.insert(indexed.end(), names.begin(), names.end());
+  std::ranges::sort(indexed);
+
+  for (const auto& [file, names] : weight_map) {
+    const fs::path path = index_path_.parent_path() / file;
+    SW_ASSIGN_OR_RETURN(const SafetensorsFile shard, SafetensorsFile::Open(path, mapping));
+    std::vector<bool> assigned(shard.entries().size());
     for (const std::string& name : names) {
-      if (shards_.back().Find(name) != nullptr) continue;
-      return InvalidArgument(index_path_.string(), ": ", MentionTensor(name), " is not in ",
-                             Mention(shard));
+      const SafetensorsEntry* entry = shard.Find(name);
+      if (entry == nullptr) {
+        return InvalidArgument(index_path_.string(), ": ", MentionTensor(name), " is not in ",
+                               Mention(file));
+      }
+      assigned[entry - shard.entries().data()] = true;
     }
+    std::vector<std::string> elsewhere;
+    for (size_t i = 0; i < assigned.size(); ++i) {
+      const std::string& name = shard.entries()[i].name;
+      if (assigned[i] || !std::ranges::binary_search(indexed, std::string_view(name))) continue;
+      elsewhere.push_back(name);
+      superseded_.push_back({path, name});
+    }
+    SW_RETURN_IF_ERROR(AddShard(elsewhere.empty() ? shard : shard.Without(elsewhere)));
   }
   return absl::OkStatus();
 }
 
-absl::Status SafetensorsCheckpoint::AddShard(const fs::path& path) {
-  SW_ASSIGN_OR_RETURN(SafetensorsFile shard, SafetensorsFile::Open(path));
+absl::Status SafetensorsCheckpoint::AddShard(SafetensorsFile shard) {
   shards_.push_back(std::move(shard));
   for (const SafetensorsEntry& entry : shards_.back().entries()) {
     const auto [place, added] = shard_of_.emplace(entry.name, shards_.size() - 1);
     if (added) continue;
-    return InvalidArgument(path.string(), ": ", MentionTensor(entry.name), " is also in ",
-                           shards_[place->second].path().string());
+    return InvalidArgument(shards_.back().path().string(), ": ", MentionTensor(entry.name),
+                           " is also in ", shards_[place->second].path().string(),
+                           ", and the index does not choose one");
   }
   return absl::OkStatus();
 }
@@ -161,6 +208,11 @@ absl::StatusOr<Tensor> SafetensorsCheckpoint::Read(std::string_view name) const 
   const SafetensorsFile* shard = FindShard(name);
   if (shard != nullptr) return shard->Read(name);
   return MakeError(absl::StatusCode::kNotFound, "read: no ", MentionTensor(name));
+}
+
+absl::Status SafetensorsCheckpoint::CheckUnchanged() const {
+  for (const SafetensorsFile& shard : shards_) SW_RETURN_IF_ERROR(shard.CheckUnchanged());
+  return absl::OkStatus();
 }
 
 }  // namespace stridewise

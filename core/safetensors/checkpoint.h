@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -29,9 +30,12 @@ class SafetensorsCheckpoint {
   // *.safetensors.index.json, the only *.safetensors.
   //
   // An index may only name files of its own folder. Those may be symbolic links to anywhere, as in
-  // the Hugging Face cache. InvalidArgument if a tensor is not where the index says, or is in two
-  // shards.
-  static absl::StatusOr<SafetensorsCheckpoint> Open(const std::filesystem::path& path);
+  // the Hugging Face cache. Of two shards that hold one name, the index decides, and the other
+  // shard does not list it. InvalidArgument if it does not decide, or a tensor is not where it
+  // says. NotFound if a shard is missing: one that the index names or, without an index, one that
+  // names such as model-00001-of-00003.safetensors promise.
+  static absl::StatusOr<SafetensorsCheckpoint> Open(
+      const std::filesystem::path& path, FileMapping mapping = FileMapping::kCopyOnWrite);
 
   // Sorted by path. There is at least one.
   absl::Span<const SafetensorsFile> shards() const { return shards_; }
@@ -39,20 +43,31 @@ class SafetensorsCheckpoint {
   // Empty if there is no index.
   const std::filesystem::path& index_path() const { return index_path_; }
 
+  // The tensors that shards do not list because the index puts them in another.
+  struct Superseded {
+    std::filesystem::path shard;
+    std::string name;
+  };
+  absl::Span<const Superseded> superseded() const { return superseded_; }
+
   // The shard that holds a tensor, or null.
   const SafetensorsFile* FindShard(std::string_view name) const;
 
   // SafetensorsFile::Read on that shard.
   absl::StatusOr<Tensor> Read(std::string_view name) const;
 
+  // SafetensorsFile::CheckUnchanged on every shard.
+  absl::Status CheckUnchanged() const;
+
  private:
   SafetensorsCheckpoint() = default;
 
-  absl::Status AddShard(const std::filesystem::path& path);
-  absl::Status AddIndexedShards();
+  absl::Status AddShard(SafetensorsFile shard);
+  absl::Status AddIndexedShards(FileMapping mapping);
 
   std::filesystem::path index_path_;
   std::vector<SafetensorsFile> shards_;
+  std::vector<Superseded> superseded_;
   std::map<std::string_view, size_t> shard_of_;  // The names belong to the shards.
 };
 

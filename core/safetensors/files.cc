@@ -1,7 +1,6 @@
 #include "stridewise/core/safetensors/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,9 +17,9 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/safetensors/input_file.h"
 
 namespace stridewise::internal {
 namespace {
@@ -30,12 +29,6 @@ namespace fs = std::filesystem;
 constexpr mode_t kNewFileMode = 0666;  // Less the umask.
 constexpr char kCannotWrite[] = "cannot write";
 
-absl::Status CheckRegular(const struct stat& info) {
-  if (S_ISREG(info.st_mode)) return absl::OkStatus();
-  return InvalidArgument(S_ISDIR(info.st_mode) ? "is a folder" : "is a pipe or a device",
-                         ", not a regular file");
-}
-
 }  // namespace
 
 absl::Status SystemError(std::error_code error, const char* action) {
@@ -44,39 +37,26 @@ absl::Status SystemError(std::error_code error, const char* action) {
 
 absl::Status LastSystemError(const char* action) { return absl::ErrnoToStatus(errno, action); }
 
-absl::StatusOr<Buffer> MapFile(const fs::path& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return LastSystemError("cannot open");
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  struct stat info = {};
-  if (fstat(descriptor, &info) != 0) return LastSystemError("cannot open");
-  SW_RETURN_IF_ERROR(CheckRegular(info));
-  const auto size = static_cast<size_t>(info.st_size);
-  if (size == 0) return Buffer();
-  void* memory = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
-  if (memory == MAP_FAILED) return LastSystemError("cannot map");
-  return Buffer({static_cast<std::byte*>(memory), size}, Access::kReadOnly,
-                [memory, size] { munmap(memory, size); });
+absl::Status CheckRegular(const struct stat& info) {
+  if (S_ISREG(info.st_mode)) return absl::OkStatus();
+  return InvalidArgument(S_ISDIR(info.st_mode) ? "is a folder" : "is a pipe or a device",
+                         ", not a regular file");
+}
+
+absl::Status CheckWritable(const fs::path& path, const struct stat& info) {
+  if ((info.st_mode & S_IWUSR) == 0) return absl::PermissionDeniedError("is write-protected");
+  if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0) return absl::OkStatus();
+  return LastSystemError("is write-protected");
 }
 
 absl::StatusOr<std::string> ReadWholeFile(const fs::path& path, int64_t max_bytes) {
-  SW_ASSIGN_OR_RETURN(const Buffer contents, MapFile(path));
-  if (contents.size() > max_bytes) {
-    return InvalidArgument(contents.size(), " bytes exceed the limit of ", max_bytes);
+  SW_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  if (file.size() > max_bytes) {
+    return InvalidArgument(file.size(), " bytes exceed the limit of ", max_bytes);
   }
-  return std::string(AsText(contents));
-}
-
-void EvictPages(const Buffer& mapping, uintptr_t begin, uintptr_t end) {
-  // A fault also maps the page's neighbours, up to the reach of one page table. Evicting any less
-  // would leave those behind for good.
-  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const uintptr_t reach = page * (page / sizeof(uint64_t));
-  const auto base = reinterpret_cast<uintptr_t>(mapping.data());
-  begin = std::max(begin / reach * reach, base);
-  end = std::min((end + reach - 1) / reach * reach, base + mapping.bytes().size());
-  if (begin < end) madvise(mapping.data() + (begin - base), end - begin, MADV_DONTNEED);
+  SW_ASSIGN_OR_RETURN(std::string contents, file.ReadStart(file.size()));
+  SW_RETURN_IF_ERROR(file.CheckUnchanged());
+  return contents;
 }
 
 absl::StatusOr<fs::path> ResolveOutput(const fs::path& path) {
@@ -102,7 +82,10 @@ fs::path TemporarySibling(const fs::path& path) {
 absl::StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(const fs::path& path, int64_t size) {
   struct stat old = {};
   const bool replaces = stat(path.c_str(), &old) == 0;
-  if (replaces) SW_RETURN_IF_ERROR(CheckRegular(old));
+  if (replaces) {
+    SW_RETURN_IF_ERROR(CheckRegular(old));
+    SW_RETURN_IF_ERROR(CheckWritable(path, old));
+  }
   if (!path.empty() && !path.has_filename()) return InvalidArgument("names a folder, not a file");
   SW_ASSIGN_OR_RETURN(fs::path target, ResolveOutput(path));
 

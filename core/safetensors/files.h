@@ -3,18 +3,18 @@
 #ifndef STRIDEWISE_CORE_SAFETENSORS_FILES_H_
 #define STRIDEWISE_CORE_SAFETENSORS_FILES_H_
 
-#include <cstddef>
+#include <sys/stat.h>
+
 #include <cstdint>
+#include <ctime>
 #include <filesystem>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "stridewise/core/memory/buffer.h"
 
 namespace stridewise::internal {
 
@@ -23,19 +23,19 @@ absl::Status SystemError(std::error_code error, const char* action);
 // The same for errno.
 absl::Status LastSystemError(const char* action);
 
-// The contents of a regular file. InvalidArgument, before any is read, if it has over `max_bytes`.
-absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path, int64_t max_bytes);
-
-// A read-only mapping of a whole regular file.
-absl::StatusOr<Buffer> MapFile(const std::filesystem::path& path);
-
-inline std::string_view AsText(const Buffer& buffer) {
-  return {reinterpret_cast<const char*>(buffer.data()), buffer.bytes().size()};
+inline bool SameTime(const timespec& a, const timespec& b) {
+  return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-// Takes the pages around addresses [begin, end) out of this process's memory, as far as they lie in
-// `mapping`, which must come from MapFile. They come back when next read.
-void EvictPages(const Buffer& mapping, uintptr_t begin, uintptr_t end);
+absl::Status CheckRegular(const struct stat& info);
+
+// Refuses a file or folder that we may not write to, or whose owner may not. So `chmod a-w` stops
+// root as well.
+absl::Status CheckWritable(const std::filesystem::path& path, const struct stat& info);
+
+// The contents of a regular file. InvalidArgument, before any is read, if it has over `max_bytes`;
+// DataLoss if it changes meanwhile.
+absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path, int64_t max_bytes);
 
 // The absolute path, without links, that writing to `path` makes or replaces. Fails unless its
 // folder exists as the system resolves it: "absent/../x" is not "x", so that a caller who asks the
@@ -50,7 +50,7 @@ std::filesystem::path TemporarySibling(const std::filesystem::path& path);
 class AtomicFile {
  public:
   // Reserves `size` bytes, so that a full disk is noticed before any work. Follows a symbolic link,
-  // and refuses to replace anything but a regular file.
+  // and refuses to replace anything but a regular file that CheckWritable accepts.
   static absl::StatusOr<std::unique_ptr<AtomicFile>> Create(const std::filesystem::path& path,
                                                             int64_t size);
   AtomicFile(const AtomicFile&) = delete;

@@ -28,6 +28,7 @@ static_assert(std::endian::native == std::endian::little, "payloads are used in 
 
 constexpr int64_t kLengthBytes = sizeof(uint64_t);
 constexpr int64_t kWidestElement = 8;
+constexpr int64_t kStartBytes = 64;  // Enough to tell what else a file is.
 constexpr size_t kShownBytes = 32;
 constexpr char kMetadataKey[] = "__metadata__";
 
@@ -54,21 +55,21 @@ absl::Status NotSafetensors(std::string_view file) {
                          Printable(file.substr(0, kShownBytes)), "'");
 }
 
-absl::StatusOr<std::string_view> HeaderText(std::string_view file) {
-  if (std::ssize(file) < kLengthBytes) {
-    return InvalidArgument("truncated: ", file.size(), " bytes cannot hold a safetensors header");
+// The bytes of JSON. `start` has the file's first kStartBytes, or all of it.
+absl::StatusOr<int64_t> HeaderLength(std::string_view start, int64_t file_size) {
+  if (file_size < kLengthBytes) {
+    return InvalidArgument("truncated: ", file_size, " bytes cannot hold a safetensors header");
   }
-  const auto length = LoadUnaligned<uint64_t>(file.data());
-  const std::string_view rest = file.substr(kLengthBytes);
+  const auto length = LoadUnaligned<uint64_t>(start.data());
   if (absl::Status status = CheckHeaderLength(length); !status.ok()) {
-    return rest.starts_with("{\"") ? status : NotSafetensors(file);
+    return start.substr(kLengthBytes).starts_with("{\"") ? status : NotSafetensors(start);
   }
   if (length == 0) return InvalidArgument("starts with zeros, as an unfinished download may");
-  if (length > rest.size()) {
+  if (std::cmp_greater(length, file_size - kLengthBytes)) {
     return InvalidArgument("truncated: the header needs ", length, " bytes and the file has ",
-                           rest.size());
+                           file_size - kLengthBytes);
   }
-  return rest.substr(0, length);
+  return length;
 }
 
 // A tensor as the JSON gives it. Offsets count from the end of the header.
@@ -211,7 +212,19 @@ int64_t Width(const std::string& type) {
 }  // namespace
 
 absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Parse(std::string_view file) {
-  SW_ASSIGN_OR_RETURN(const std::string_view text, HeaderText(file));
+  SW_ASSIGN_OR_RETURN(const int64_t length, HeaderLength(file, std::ssize(file)));
+  return FromText(file.substr(kLengthBytes, length), std::ssize(file));
+}
+
+absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Read(const InputFile& file) {
+  SW_ASSIGN_OR_RETURN(const std::string start, file.ReadStart(std::min(kStartBytes, file.size())));
+  SW_ASSIGN_OR_RETURN(const int64_t length, HeaderLength(start, file.size()));
+  SW_ASSIGN_OR_RETURN(const std::string bytes, file.ReadStart(kLengthBytes + length));
+  return FromText(std::string_view(bytes).substr(kLengthBytes), file.size());
+}
+
+absl::StatusOr<SafetensorsHeader> SafetensorsHeader::FromText(std::string_view text,
+                                                              int64_t file_size) {
   RecordParser parser;
   const auto visit = [&](JsonPath path, const JsonValue& value) {
     return parser.Visit(path, value);
@@ -225,7 +238,7 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Parse(std::string_view file
     return std::pair(a.offsets.begin, a.offsets.end) < std::pair(b.offsets.begin, b.offsets.end);
   });
   SafetensorsHeader header;
-  header.file_size_ = std::ssize(file);
+  header.file_size_ = file_size;
   header.metadata_ = std::move(parser.metadata);
   const int64_t data_begin = kLengthBytes + std::ssize(text);
   SW_RETURN_IF_ERROR(CheckCoverage(records, header.file_size_ - data_begin));
@@ -312,6 +325,19 @@ std::optional<size_t> SafetensorsHeader::IndexOf(std::string_view name) const {
       by_name_.begin(), by_name_.end(), [&](size_t index) { return entries_[index].name < name; });
   if (found == by_name_.end() || entries_[*found].name != name) return std::nullopt;
   return *found;
+}
+
+void SafetensorsHeader::Erase(absl::Span<const std::string> names) {
+  std::vector<bool> erased(entries_.size());
+  for (const std::string& name : names) erased[*IndexOf(name)] = true;
+  std::vector<SafetensorsEntry> entries = std::exchange(entries_, {});
+  const std::vector<Extent> extents = std::exchange(extents_, {});
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (erased[i]) continue;
+    entries_.push_back(std::move(entries[i]));
+    extents_.push_back(extents[i]);
+  }
+  SortNames().IgnoreError();  // They were distinct already.
 }
 
 std::string MentionTensor(std::string_view name) { return "tensor " + Mention(name); }

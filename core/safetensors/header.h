@@ -12,7 +12,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "stridewise/core/safetensors/entry.h"
+#include "stridewise/core/safetensors/input_file.h"
 
 namespace stridewise::internal {
 
@@ -29,6 +31,7 @@ class SafetensorsHeader {
  public:
   // Checks the header of `file` against the whole of it. Touches no payload.
   static absl::StatusOr<SafetensorsHeader> Parse(std::string_view file);
+  static absl::StatusOr<SafetensorsHeader> Read(const InputFile& file);
 
   // Gives `entries` their places in a new file, wider types first so that each payload is aligned.
   // `bytes` receives all that precedes the payloads.
@@ -44,8 +47,14 @@ class SafetensorsHeader {
 
   std::optional<size_t> IndexOf(std::string_view name) const;
 
+  // Leaves out the entries with these names, which must exist.
+  void Erase(absl::Span<const std::string> names);
+
  private:
   SafetensorsHeader() = default;
+
+  // `text` is the JSON.
+  static absl::StatusOr<SafetensorsHeader> FromText(std::string_view text, int64_t file_size);
 
   absl::Status SortNames();
 

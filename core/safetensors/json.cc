@@ -1,5 +1,6 @@
 #include "stridewise/core/safetensors/json.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -10,6 +11,7 @@
 
 #include "nlohmann/json.hpp"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/safetensors/json_spelling.h"
 #include "stridewise/core/safetensors/printable.h"
 #include "stridewise/core/safetensors/signature.h"
 
@@ -19,12 +21,11 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr size_t kMaxMentionBytes = 200;
-constexpr int64_t kMaxLineBreaksInARow = int64_t{1} << 16;
 
 // nlohmann's SAX interface. Returning false stops the parser.
 class Walker {
  public:
-  explicit Walker(JsonVisitor visit) : visit_(visit) {}
+  Walker(std::string_view text, JsonVisitor visit) : text_(text), visit_(visit) {}
 
   const absl::Status& status() const { return status_; }
 
@@ -37,7 +38,10 @@ class Walker {
     return Visit(
         {.kind = JsonValue::kCount, .count = static_cast<int64_t>(value), .number = number});
   }
-  bool number_float(double value, const std::string&) { return Number(value); }
+  bool number_float(double value, const std::string& spelling) {
+    const bool overflowed = spelling.find(kJsonOverflowMark) != std::string::npos;
+    return Number(overflowed ? value * std::numeric_limits<double>::infinity() : value);
+  }
   bool string(std::string& value) { return Visit({JsonValue::kString, value}); }
   bool binary(Json::binary_t&) { return Visit({JsonValue::kOther}); }
 
@@ -46,14 +50,19 @@ class Walker {
   bool end_object() { return Leave(); }
   bool end_array() { return Leave(); }
   bool key(std::string& key) {
-    path_.back() = key;
+    if (unvisited_depth_ == 0) path_.back() = key;
     return true;
   }
 
-  bool parse_error(size_t, const std::string&, const Json::exception& error) {
-    std::string_view message = error.what();
-    message.remove_prefix(message.find(' ') + 1);  // The library's tag for the error.
-    return Check(InvalidArgument("not JSON: ", Printable(message.substr(0, kMaxMentionBytes))));
+  bool parse_error(size_t bytes_read, const std::string&, const Json::exception& error) {
+    // The parser has seen no line break, so its own position is of no use.
+    std::string_view cause = error.what();
+    cause.remove_prefix(cause.find(": ") + 2);
+    const std::string_view before = text_.substr(0, bytes_read - 1);
+    const size_t line_start = before.rfind('\n') + 1;
+    return Check(InvalidArgument(
+        "not JSON: parse error at line ", std::ranges::count(before, '\n') + 1, ", column ",
+        before.size() - line_start + 1, ": ", Printable(cause.substr(0, kMaxMentionBytes))));
   }
 
  private:
@@ -65,26 +74,34 @@ class Walker {
   bool Number(double value) { return Visit({.kind = JsonValue::kOther, .number = value}); }
 
   bool Visit(const JsonValue& value) {
+    if (unvisited_depth_ > 0) return true;
     if (!path_.empty()) return Check(visit_(path_, value));
     return value.kind == JsonValue::kObject || Check(InvalidArgument("not a JSON object"));
   }
 
   bool Enter(JsonValue::Kind kind) {
-    if (path_.size() == kMaxJsonDepth) {
-      return Check(InvalidArgument("JSON nested deeper than the limit of ", kMaxJsonDepth));
-    }
     if (!Visit({kind})) return false;
-    path_.emplace_back();
+    if (path_.size() == kMaxVisitedJsonDepth) {
+      ++unvisited_depth_;
+    } else {
+      path_.emplace_back();
+    }
     return true;
   }
 
   bool Leave() {
-    path_.pop_back();
+    if (unvisited_depth_ > 0) {
+      --unvisited_depth_;
+    } else {
+      path_.pop_back();
+    }
     return true;
   }
 
+  std::string_view text_;
   JsonVisitor visit_;
   std::vector<std::string> path_;
+  int64_t unvisited_depth_ = 0;
   absl::Status status_;
 };
 
@@ -101,20 +118,6 @@ absl::Status CheckStart(std::string_view text) {
   return absl::OkStatus();
 }
 
-// What the parser handles badly: it takes a NUL for the end of the text, and an error message of
-// its own spells out every line break since the last string, at eight bytes each.
-absl::Status CheckControlBytes(std::string_view text) {
-  int64_t breaks = 0;
-  for (const char& byte : text) {
-    if (byte == '\0') return InvalidArgument("not JSON: byte ", &byte - text.data(), " is NUL");
-    if (byte == '"') breaks = 0;
-    if (static_cast<unsigned char>(byte) < ' ' && ++breaks > kMaxLineBreaksInARow) {
-      return InvalidArgument("more than ", kMaxLineBreaksInARow, " line breaks or tabs in a row");
-    }
-  }
-  return absl::OkStatus();
-}
-
 std::string Dump(std::string_view text, bool ascii, Json::error_handler_t on_bad_byte) {
   return Json(text).dump(/*indent=*/-1, ' ', ascii, on_bad_byte);
 }
@@ -123,9 +126,12 @@ std::string Dump(std::string_view text, bool ascii, Json::error_handler_t on_bad
 
 absl::Status WalkJsonObject(std::string_view text, JsonVisitor visit) {
   SW_RETURN_IF_ERROR(CheckStart(text));
-  SW_RETURN_IF_ERROR(CheckControlBytes(text));
-  Walker walker(visit);
-  Json::sax_parse(text.begin(), text.end(), &walker);
+  // The parser would take it for the end of the text.
+  if (const size_t at = text.find('\0'); at != std::string_view::npos) {
+    return InvalidArgument("not JSON: byte ", at, " is NUL");
+  }
+  Walker walker(text, visit);
+  Json::sax_parse(RespellJson(text), &walker);
   return walker.status();
 }
 

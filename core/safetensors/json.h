@@ -16,7 +16,8 @@
 
 namespace stridewise::internal {
 
-inline constexpr size_t kMaxJsonDepth = 64;
+// Deeper values are checked and not visited, since a path takes far more memory than its brackets.
+inline constexpr size_t kMaxVisitedJsonDepth = 64;
 
 struct JsonValue {
   // A count is an integer in [0, INT64_MAX].
@@ -35,7 +36,8 @@ using JsonVisitor = absl::FunctionRef<absl::Status(JsonPath, const JsonValue&)>;
 
 // Visits every value inside the object `text`, in order and each container before its contents.
 // Stops at the visitor's first error. InvalidArgument unless `text` is one JSON object in UTF-8,
-// with or without a byte order mark, nested no deeper than kMaxJsonDepth.
+// with or without a byte order mark. A number too large for a double reads as infinity, and half a
+// surrogate pair as U+FFFD.
 absl::Status WalkJsonObject(std::string_view text, JsonVisitor visit);
 
 bool IsUtf8(std::string_view text);

@@ -1,4 +1,4 @@
-// Reading a safetensors file without copying it. For a model folder, see checkpoint.h.
+// Reading a safetensors file, as views or as copies. For a model folder, see checkpoint.h.
 //
 //   SW_ASSIGN_OR_RETURN(const SafetensorsFile file, SafetensorsFile::Open("model.safetensors"));
 //   for (const SafetensorsEntry& entry : file.entries()) {
@@ -7,7 +7,8 @@
 //
 // A SafetensorsFile is an immutable handle that any number of threads may use. Tensors keep the
 // mapping alive, so they may outlive it. The file may be replaced or removed meanwhile, but, as
-// with any mapping, cutting it short in place kills the reader with SIGBUS.
+// with any mapping, reading a part that was cut off in place raises SIGBUS. ReadSafetensors maps
+// nothing, and gives an error instead.
 
 #ifndef STRIDEWISE_CORE_SAFETENSORS_READER_H_
 #define STRIDEWISE_CORE_SAFETENSORS_READER_H_
@@ -15,22 +16,34 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "stridewise/core/memory/buffer.h"
+#include "stridewise/core/ops/context.h"
 #include "stridewise/core/safetensors/entry.h"
+#include "stridewise/core/safetensors/mapping.h"
 #include "stridewise/core/tensor/tensor.h"
 
 namespace stridewise {
+
+// Writable copies of every tensor, in the order of their payloads, from the allocator of `context`,
+// which must be on the host. Fails as Open and Read do, and with DataLoss if the file is cut short
+// or written to meanwhile.
+absl::StatusOr<std::vector<std::pair<std::string, Tensor>>> ReadSafetensors(
+    const Context& context, const std::filesystem::path& path);
 
 class SafetensorsFile {
  public:
   // Maps the file and checks all of its header, reading no payload. InvalidArgument for a malformed
   // file, naming the tensor and the cause.
-  static absl::StatusOr<SafetensorsFile> Open(const std::filesystem::path& path);
+  static absl::StatusOr<SafetensorsFile> Open(const std::filesystem::path& path,
+                                              FileMapping mapping = FileMapping::kCopyOnWrite);
 
   // The same for the contents of a file, at any alignment.
   static absl::StatusOr<SafetensorsFile> FromBuffer(Buffer contents);
@@ -58,12 +71,19 @@ class SafetensorsFile {
   // process's memory and come back when next read, so no value changes.
   void Evict(const Tensor& view) const;
 
+  // DataLoss if the file at path() has been cut short or written to in place since Open, so that
+  // what was read from it cannot be trusted.
+  absl::Status CheckUnchanged() const;
+
  private:
+  friend class SafetensorsCheckpoint;
+  struct Contents;
   struct State;
 
   explicit SafetensorsFile(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
-  static absl::StatusOr<SafetensorsFile> Parse(Buffer contents, std::filesystem::path path);
+  // The same file, as if it lacked these tensors.
+  SafetensorsFile Without(absl::Span<const std::string> names) const;
 
   std::shared_ptr<const State> state_;
 };

@@ -1,7 +1,11 @@
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <string>
 #include <utility>
@@ -107,6 +111,94 @@ TEST_F(Reader, EvictingSparesABuffer) {
   EXPECT_EQ(Values(tensor), std::vector<double>(16384, 1));
 }
 
+// As a library would that ignores DLPack's read-only flag.
+void Overwrite(const Tensor& tensor, int64_t offset, uint8_t value) {
+  reinterpret_cast<uint8_t*>(tensor.address())[offset] =
+      value;  // NOLINT(performance-no-int-to-ptr)
+}
+
+int64_t ResidentBytes() {
+  int64_t mapped = 0;
+  int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  return resident * sysconf(_SC_PAGESIZE);
+}
+
+// A file with one tensor of zeros, which takes no room on disk.
+void SaveZeros(const char* path, int64_t nbytes) {
+  const std::string size = std::to_string(nbytes);
+  std::ofstream(path) << FileOf("{" + Member("a", "U8", size, "0," + size) + "}");
+  fs::resize_file(path, fs::file_size(path) + nbytes);
+}
+
+TEST_F(Reader, AForeignWriteSparesTheFileAndSurvivesEviction) {
+  constexpr int64_t kBytes = 32 << 20;
+  SaveZeros("in", kBytes);
+  const auto file = Ok(SafetensorsFile::Open("in"));
+  const Tensor tensor = Ok(file.Read("a"));
+  const auto at = [](const Tensor& bytes, int64_t i) {
+    return Values(Ok(bytes.Narrow(0, i, 1)))[0];
+  };
+  const ReadPin pin = Ok(tensor.PinRead());
+  for (int64_t i = 0; i < kBytes; i += 4096) ASSERT_EQ(pin.data()[i], std::byte{0});
+  const int64_t places[] = {0, 5 << 20, kBytes - 1};
+  for (const int64_t i : places) Overwrite(tensor, i, 7);
+
+  const int64_t resident = ResidentBytes();
+  file.Evict(tensor);
+  EXPECT_LT(ResidentBytes(), resident - kBytes / 2);
+  const Tensor again = Ok(Ok(SafetensorsFile::Open("in")).Read("a"));
+  for (const int64_t i : places) {
+    EXPECT_EQ(at(tensor, i), 7);
+    EXPECT_EQ(at(again, i), 0);
+  }
+}
+
+TEST_F(Reader, MapsAFileLargerThanMemory) {
+  SaveZeros("in", 4 * int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE));
+  SW_EXPECT_OK(SafetensorsFile::Open("in", FileMapping::kReadOnly).status());
+  if (ReadFile("/proc/sys/vm/overcommit_memory") == "2\n") GTEST_SKIP() << "memory is reserved";
+  SW_EXPECT_OK(SafetensorsFile::Open("in").status());
+}
+
+TEST_F(Reader, TellsAChangeInPlaceFromAReplacement) {
+  SaveZeros("in", 8);
+  const auto file = Ok(SafetensorsFile::Open("in"));
+  SW_EXPECT_OK(file.CheckUnchanged());
+  fs::last_write_time("in", fs::last_write_time("in") + std::chrono::seconds(1));
+  EXPECT_THAT(file.CheckUnchanged(), Fails(absl::StatusCode::kDataLoss, "in: the file changed"));
+  fs::resize_file("in", 9);
+  EXPECT_THAT(file.CheckUnchanged(), Fails(absl::StatusCode::kDataLoss, "cut short"));
+  WriteFile("in", "another file");
+  SW_EXPECT_OK(file.CheckUnchanged());
+}
+
+TEST_F(Reader, CopiesEveryTensor) {
+  const Tensor large = Counting({5, 300'001}, DType::kInt32);  // Two parts and a bit.
+  SW_ASSERT_OK(
+      WriteSafetensors(TestContext(), "in", {{"large", large}, {"none", Counting({0, 2})}}));
+  const auto tensors = Ok(ReadSafetensors(TestContext(), "in"));
+  fs::resize_file("in", 0);
+  ASSERT_THAT(tensors, ElementsAre(::testing::Key("large"), ::testing::Key("none")));
+  EXPECT_TRUE(Values(tensors[0].second) == Values(large));
+  EXPECT_THAT(tensors[1].second.sizes(), ElementsAre(0, 2));
+  SW_EXPECT_OK(tensors[0].second.PinWrite().status());
+}
+
+// Cuts the file "in" short between the reading of its header and that of a payload.
+class CuttingAllocator final : public Allocator {
+  absl::StatusOr<Buffer> Allocate(int64_t nbytes) override {
+    fs::resize_file("in", fs::file_size("in") - 1);
+    return HostAllocator()->Allocate(nbytes);
+  }
+};
+
+TEST_F(Reader, CopyingNoticesAFileThatIsCutShort) {
+  SaveZeros("in", 5 << 20);
+  EXPECT_THAT(ReadSafetensors(Context({.allocator = std::make_shared<CuttingAllocator>()}), "in"),
+              Fails(absl::StatusCode::kDataLoss, "in: the file was cut short"));
+}
+
 TEST_F(Reader, GivesTheBytesOfForeignTypes) {
   const auto file = Ok(Open(FileOf("{" + Member("a", "F4", "2,3", "0,3") + "}", "\1\2\3")));
   EXPECT_THAT(file.Read("a"), Fails(kUnimplemented, "F4"));
@@ -138,8 +230,8 @@ TEST_F(Reader, NamesTheTensorAndTheCause) {
       {R"("\u007f\u009b\u202e":3)", R"(tensor "\x7f\u009b\u202e": must be an object)"},
       {"\"\xC2\x9B\xFF\":{}", R"(last read: '"\u009b\xff')"},
       {R"("__metadata__":{"k":1})", R"(the value of "k" must be a string)"},
-      {R"("a":{"x":)" + std::string(100'000, '['), "the limit of 64"},
-      {std::string(100'000, '\n'), "line breaks"},
+      {R"("a":{"x":)" + std::string(100'000, '['), "not JSON"},
+      {std::string(100'000, '\n') + "?", "line 100001, column 1"},
       {"\"\xFF\":{}", "UTF-8"},
       {Member("a", "U8", "8", "0,8") + "}\0{"s, "NUL"},
   };
@@ -255,6 +347,14 @@ TEST_F(Writer, ReplacesAFileAtomically) {
   EXPECT_THAT(ListFiles(), ElementsAre("out"));
 }
 
+TEST_F(Writer, SparesAWriteProtectedFile) {
+  WriteFile("out", "precious");
+  fs::permissions("out", fs::perms::owner_read);
+  EXPECT_THAT(WriteSafetensors(TestContext(), "out", {}),
+              Fails(absl::StatusCode::kPermissionDenied, "out: is write-protected"));
+  EXPECT_EQ(ReadFile("out"), "precious");
+}
+
 class Checkpoint : public ScratchFolder {
  protected:
   Checkpoint() {
@@ -284,6 +384,41 @@ TEST_F(Checkpoint, NeedsNoIndexForOneFile) {
   EXPECT_THAT(Values(Ok(Ok(SafetensorsCheckpoint::Open("m")).Read("a"))), ElementsAre(0));
   fs::copy("blob", "m/2.safetensors");
   EXPECT_THAT(SafetensorsCheckpoint::Open("m"), Fails(kInvalidArgument, "holds both"));
+}
+
+TEST_F(Checkpoint, LetsTheIndexDecideBetweenTwoShards) {
+  SW_ASSERT_OK(
+      WriteSafetensors(TestContext(), "m/1", {{"both", Counting({1})}, {"a", Counting({3})}}));
+  SW_ASSERT_OK(
+      WriteSafetensors(TestContext(), "m/2", {{"both", Counting({2})}, {"b", Counting({4})}}));
+  for (const int chosen : {1, 2}) {
+    const auto checkpoint = Ok(OpenWithIndex(R"({"weight_map": {"a": "1", "b": "2", "both": ")" +
+                                             std::to_string(chosen) + "\"}}"));
+    EXPECT_EQ(Ok(checkpoint.Read("both")).numel(), chosen);
+    EXPECT_THAT(Values(Ok(checkpoint.Read("a"))), ElementsAre(0, 1, 2));
+    EXPECT_THAT(Values(Ok(checkpoint.Read("b"))), ElementsAre(0, 1, 2, 3));
+    const SafetensorsFile& other = checkpoint.shards()[2 - chosen];
+    EXPECT_EQ(other.entries().size(), 1);
+    ASSERT_EQ(checkpoint.superseded().size(), 1);
+    EXPECT_EQ(checkpoint.superseded()[0].shard, other.path());
+  }
+  EXPECT_THAT(OpenWithIndex(R"({"weight_map": {"a": "1", "b": "2"}})"),
+              Fails(kInvalidArgument, "the index does not choose"));
+}
+
+TEST_F(Checkpoint, MissesAShardWithoutAnIndex) {
+  const auto open = [](const std::vector<std::string>& names) {
+    fs::remove_all("other");
+    for (const std::string& name : names)
+      WriteFile("other/" + name + ".safetensors", ReadFile("blob"));
+    return SafetensorsCheckpoint::Open("other").status();
+  };
+  EXPECT_THAT(open({"model-00001-of-00003"}),
+              Fails(kNotFound, "model-00002-of-00003.safetensors\" is missing"));
+  EXPECT_THAT(open({"x-2-of-2.fp16"}), Fails(kNotFound, "x-1-of-2.fp16.safetensors"));
+  EXPECT_THAT(open({"m-00-of-03", "m-02-of-03"}), Fails(kNotFound, "m-01-of-03"));
+  SW_EXPECT_OK(open({"model-00001-of-00001"}));
+  SW_EXPECT_OK(open({"best-of-3"}));
 }
 
 TEST_F(Checkpoint, SaysWhatAFolderHoldsInstead) {

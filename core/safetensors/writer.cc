@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/ops/copy.h"
@@ -31,19 +32,22 @@ constexpr int64_t kScratchBytes = int64_t{8} << 20;
 
 int64_t ByteCount(const Tensor& tensor) { return tensor.numel() * ElementSize(tensor.dtype()); }
 
+using Sink = absl::FunctionRef<absl::Status(int64_t offset, std::string_view bytes)>;
+
 // Halves `tensor` along its outermost dimension until a part is contiguous or small enough to copy.
-absl::Status WriteRowMajor(const Context& context, const AtomicFile& file, int64_t offset,
+absl::Status WriteRowMajor(const Context& context, Sink sink, int64_t offset,
                            const Tensor& tensor) {
   if (tensor.IsContiguous() || ByteCount(tensor) <= kScratchBytes) {
     SW_ASSIGN_OR_RETURN(const Tensor packed, Contiguous(context, tensor));
     SW_ASSIGN_OR_RETURN(const ReadPin pin, packed.PinRead());
-    return file.WriteAt(offset, pin.data(), ByteCount(packed));
+    return sink(offset, {reinterpret_cast<const char*>(pin.data()),
+                         static_cast<size_t>(ByteCount(packed))});
   }
   const Tensor squeezed = tensor.Squeeze();
   SW_ASSIGN_OR_RETURN(const std::vector<Tensor> halves,
                       squeezed.Split(CeilDiv(squeezed.sizes()[0], 2)));
-  SW_RETURN_IF_ERROR(WriteRowMajor(context, file, offset, halves[0]));
-  return WriteRowMajor(context, file, offset + ByteCount(halves[0]), halves[1]);
+  SW_RETURN_IF_ERROR(WriteRowMajor(context, sink, offset, halves[0]));
+  return WriteRowMajor(context, sink, offset + ByteCount(halves[0]), halves[1]);
 }
 
 // The parts of the file that have been written or are being written. Thread-safe.
@@ -101,8 +105,15 @@ struct SafetensorsWriter::State {
                              " on are already written");
     }
     absl::Cleanup unclaim = [&] { coverage.Unclaim(extent); };
-    SW_RETURN_IF_ERROR(WriteRowMajor(context, *file, begin, piece));
+    const auto sink = [&](int64_t offset, std::string_view bytes) { return Put(offset, bytes); };
+    SW_RETURN_IF_ERROR(WriteRowMajor(context, sink, begin, piece));
     std::move(unclaim).Cancel();
+    return absl::OkStatus();
+  }
+
+  absl::Status Put(int64_t offset, std::string_view bytes) const {
+    SW_RETURN_IF_ERROR(file->WriteAt(offset, bytes.data(), std::ssize(bytes)));
+    if (observer) observer(offset, bytes);
     return absl::OkStatus();
   }
 
@@ -114,6 +125,7 @@ struct SafetensorsWriter::State {
   const std::string path;
   const internal::SafetensorsHeader header;
   std::unique_ptr<AtomicFile> file;  // Null after Commit.
+  const Observer observer;
   Coverage coverage = {};
 };
 
@@ -124,16 +136,18 @@ SafetensorsWriter::~SafetensorsWriter() = default;
 
 absl::StatusOr<SafetensorsWriter> SafetensorsWriter::Create(const std::filesystem::path& path,
                                                             std::vector<SafetensorsEntry> entries,
-                                                            SafetensorsMetadata metadata) {
+                                                            SafetensorsMetadata metadata,
+                                                            Observer observer) {
   const std::string name = path.string();
   std::string bytes;
   SW_ASSIGN_OR_RETURN(
       auto header,
       internal::SafetensorsHeader::Arrange(std::move(entries), std::move(metadata), bytes), name);
   SW_ASSIGN_OR_RETURN(auto file, AtomicFile::Create(path, header.file_size()), name);
-  SW_RETURN_IF_ERROR(file->WriteAt(0, bytes.data(), std::ssize(bytes)), name);
-  return SafetensorsWriter(
-      std::unique_ptr<State>(new State{name, std::move(header), std::move(file)}));
+  std::unique_ptr<State> state(
+      new State{name, std::move(header), std::move(file), std::move(observer)});
+  SW_RETURN_IF_ERROR(state->Put(0, bytes), name);
+  return SafetensorsWriter(std::move(state));
 }
 
 absl::Status SafetensorsWriter::Write(const Context& context, std::string_view name,

@@ -16,6 +16,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -38,12 +39,18 @@ absl::Status WriteSafetensors(const Context& context, const std::filesystem::pat
 // Move-only. Destroying one before Commit leaves nothing on disk.
 class SafetensorsWriter {
  public:
+  // Is shown each run of bytes, with its offset in the file, by the thread that has just written
+  // it. Unless a Write fails, it sees each byte once. That suits a checksum.
+  using Observer = std::function<void(int64_t offset, std::string_view bytes)>;
+
   // Writes the header and reserves the whole file. Payloads keep the order of `entries`, except
   // that wider types come first, which aligns every one. InvalidArgument for a header that the
-  // reader would refuse, and if `path` is something other than a regular file.
+  // reader would refuse, and if `path` is something other than a regular file; PermissionDenied if
+  // it is write-protected.
   static absl::StatusOr<SafetensorsWriter> Create(const std::filesystem::path& path,
                                                   std::vector<SafetensorsEntry> entries,
-                                                  SafetensorsMetadata metadata = {});
+                                                  SafetensorsMetadata metadata = {},
+                                                  Observer observer = nullptr);
 
   SafetensorsWriter(SafetensorsWriter&& other) noexcept;
   SafetensorsWriter& operator=(SafetensorsWriter&& other) noexcept;

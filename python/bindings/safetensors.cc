@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/ops/copy.h"
 #include "stridewise/core/safetensors/reader.h"
 #include "stridewise/core/safetensors/writer.h"
 #include "stridewise/python/bindings/arguments.h"
@@ -20,22 +19,21 @@ namespace {
 
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
-absl::StatusOr<NamedTensors> ReadAll(const Context& context, const std::filesystem::path& path,
-                                     bool mapped) {
+absl::StatusOr<NamedTensors> MapAll(const std::filesystem::path& path) {
   SW_ASSIGN_OR_RETURN(const SafetensorsFile file, SafetensorsFile::Open(path));
   NamedTensors tensors;
   for (const SafetensorsEntry& entry : file.entries()) {
-    SW_ASSIGN_OR_RETURN(const Tensor view, file.Read(entry.name));
-    SW_ASSIGN_OR_RETURN(Tensor tensor, mapped ? view : Clone(context, view), entry.name);
-    if (!mapped) file.Evict(view);
-    tensors.emplace_back(entry.name, std::move(tensor));
+    SW_ASSIGN_OR_RETURN(Tensor view, file.Read(entry.name));
+    tensors.emplace_back(entry.name, std::move(view));
   }
   return tensors;
 }
 
 nb::dict Load(nb::handle filename, bool mapped) {
   const std::filesystem::path path = ParsePath(filename);
-  return ToDict(RunKernel([&](const Context& context) { return ReadAll(context, path, mapped); }));
+  return ToDict(RunKernel([&](const Context& context) {
+    return mapped ? MapAll(path) : ReadSafetensors(context, path);
+  }));
 }
 
 void Save(nb::handle tensors, nb::handle filename, nb::handle metadata) {
@@ -61,7 +59,8 @@ void BindSafetensors(nb::module_& module) {
               " -> dict[str, Tensor]"),
       "Every tensor of a safetensors file, by name.\n\n"
       "With `mmap` they are read-only views of the file instead of copies, and the file must\n"
-      "not be cut short while they live.");
+      "not be cut short while they live. A library that writes to one all the same changes a\n"
+      "private copy, and never the file.");
   module.def("save_safetensors", Save, "tensors"_a, "filename"_a, "metadata"_a = nb::none(),
              nb::sig("def save_safetensors(tensors: dict[str, typing.Any], "
                      "filename: stridewise._typing.Path, metadata: dict[str, str] | None = None)"

@@ -1,6 +1,9 @@
 #include "stridewise/tools/cli/main.h"
 
+#include <unistd.h>
+
 #include <cstdio>
+#include <new>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -12,6 +15,7 @@
 #include "stridewise/tools/cli/estimate.h"
 #include "stridewise/tools/cli/estimate_options.h"
 #include "stridewise/tools/cli/files/interrupt.h"
+#include "stridewise/tools/cli/files/unfinished.h"
 #include "stridewise/tools/cli/options.h"
 #include "stridewise/tools/cli/report.h"
 #include "stridewise/tools/cli/terminal.h"
@@ -28,6 +32,15 @@ void Complain(const absl::Status& status) {
   std::fprintf(stderr, "stridewise: %s\n", Printable(message).c_str());
 }
 
+absl::StatusOr<Conversion> ConvertSafely(const Options& options,
+                                         const SafetensorsCheckpoint& checkpoint) {
+  const InterruptScope interrupts;
+  absl::StatusOr<Conversion> conversion = Convert(options, checkpoint);
+  // Input that was cut short fails in many ways, and none of them names the cause.
+  if (!conversion.ok()) SW_RETURN_IF_ERROR(checkpoint.CheckUnchanged());
+  return conversion;
+}
+
 absl::Status Run(const Options& options) {
   if (options.command == Command::kHelp) {
     std::fputs(kUsage, stdout);
@@ -37,12 +50,13 @@ absl::Status Run(const Options& options) {
     std::puts("stridewise " STRIDEWISE_VERSION);
     return absl::OkStatus();
   }
-  SW_ASSIGN_OR_RETURN(const auto checkpoint, SafetensorsCheckpoint::Open(options.input));
+  SW_ASSIGN_OR_RETURN(const auto checkpoint,
+                      SafetensorsCheckpoint::Open(options.input, FileMapping::kReadOnly));
   if (options.command == Command::kInspect) {
     PrintContents(options, checkpoint);
     return absl::OkStatus();
   }
-  SW_ASSIGN_OR_RETURN(const Conversion conversion, Convert(options, checkpoint));
+  SW_ASSIGN_OR_RETURN(const Conversion conversion, ConvertSafely(options, checkpoint));
   PrintConversion(options, conversion);
   return absl::OkStatus();
 }
@@ -63,9 +77,7 @@ int Execute(const absl::StatusOr<AnyOptions>& options, const char* help) {
   return status.ok() ? 0 : kFailure;
 }
 
-}  // namespace
-
-int Main(int argc, char** argv) {
+int Dispatch(int argc, char** argv) {
   if (argc > 1 && IsEstimateCommand(argv[1])) {
     return Execute(ParseEstimateOptions(argc, argv), "stridewise estimate --help");
   }
@@ -75,6 +87,25 @@ int Main(int argc, char** argv) {
     return Execute<EstimateOptions>(options, "stridewise estimate --help");
   }
   return Execute(ParseOptions(argc, argv), "stridewise --help");
+}
+
+// Throwing is no option, since std::filesystem and noexcept functions do not survive it.
+[[noreturn]] void ExitForLackOfMemory() {
+  UnfinishedOutput::RemoveNow();
+  constexpr std::string_view kMessage = "stridewise: out of memory\n";
+  [[maybe_unused]] const ssize_t ignored = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(kFailure);
+}
+
+}  // namespace
+
+int Main(int argc, char** argv) {
+  std::set_new_handler(ExitForLackOfMemory);
+  try {
+    return Dispatch(argc, argv);
+  } catch (const std::bad_alloc&) {  // Some code throws it without asking the handler.
+    ExitForLackOfMemory();
+  }
 }
 
 }  // namespace stridewise::cli

@@ -1,4 +1,4 @@
-// The `stridewise` command, as a function for the binary and the Python package to call.
+// The `stridewise` command, as a function for the binary and the tests to call.
 
 #ifndef STRIDEWISE_TOOLS_CLI_MAIN_H_
 #define STRIDEWISE_TOOLS_CLI_MAIN_H_
@@ -6,8 +6,7 @@
 namespace stridewise::cli {
 
 // Returns the exit status: 0 for success, 1 for a failure, 2 for a wrong command line, or 128 plus
-// the number of an interrupting signal. Restores the signal handlers that it replaces. Not
-// reentrant.
+// the number of an interrupting signal. Ends the process if memory runs out. Not reentrant.
 int Main(int argc, char** argv);
 
 }  // namespace stridewise::cli

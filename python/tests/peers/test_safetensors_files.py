@@ -1,5 +1,8 @@
 """load_safetensors and save_safetensors, against the safetensors package."""
 
+import os
+import threading
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -46,6 +49,30 @@ def test_copies_are_writable_and_outlive_the_files_contents(path):
     path.write_bytes(b"")
     x[0] = 2
     assert sum(x.tolist()) == 4097
+
+
+def test_a_write_through_an_export_of_a_mapped_tensor_spares_the_file(path):
+    sw.save_safetensors({"x": torch.zeros(5000)}, path)
+    saved = path.read_bytes()
+    exported = torch.from_dlpack(sw.load_safetensors(path, mmap=True)["x"])
+    assert exported.add_(1).sum() == 5000
+    assert path.read_bytes() == saved
+    assert not any(sw.load_safetensors(path, mmap=True)["x"].tolist())
+
+
+def test_a_file_that_is_cut_short_while_it_loads_gives_an_error_or_its_values(path):
+    tensors = {f"x{i}": torch.ones(1 << 20) for i in range(8)}
+    for delay in 0, 0.001, 0.003, 0.01:
+        sw.save_safetensors(tensors, path)
+        cutter = threading.Timer(delay, os.truncate, (path, path.stat().st_size // 2))
+        cutter.start()
+        try:
+            loaded = sw.load_safetensors(path)
+        except (RuntimeError, ValueError) as error:
+            assert "cut short" in str(error) or "truncated" in str(error)
+        else:
+            assert all(torch.from_dlpack(loaded[name]).equal(x) for name, x in tensors.items())
+        cutter.join()
 
 
 def test_refusals(path):

@@ -1,19 +1,21 @@
+load("//proptest:defs.bzl", "sw_property")
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+
+_PARTS = [
+    "earlier_output",
+    "manifest",
+    "other_files",
+    "output",
+    "staged_output",
+]
 
 sw_library(
     name = "files",
-    srcs = [
-        "other_files.cc",
-        "output.cc",
-        "output_folder.cc",
-    ],
-    hdrs = [
-        "other_files.h",
-        "output.h",
-        "output_folder.h",
-    ],
+    srcs = [part + ".cc" for part in _PARTS],
+    hdrs = [part + ".h" for part in _PARTS] + ["read_through.h"],
     visibility = ["//tools/cli:__subpackages__"],
     deps = [
+        ":checksum",
         ":interrupt",
         "//core/base:status",
         "//core/safetensors",
@@ -27,9 +29,22 @@ sw_library(
 )
 
 sw_library(
+    name = "checksum",
+    srcs = ["checksum.cc"],
+    hdrs = ["checksum.h"],
+    deps = ["//core/numeric"],
+)
+
+sw_library(
     name = "interrupt",
-    srcs = ["interrupt.cc"],
-    hdrs = ["interrupt.h"],
+    srcs = [
+        "interrupt.cc",
+        "unfinished.cc",
+    ],
+    hdrs = [
+        "interrupt.h",
+        "unfinished.h",
+    ],
     visibility = [
         "//fuzz:__pkg__",
         "//tools/cli:__subpackages__",
@@ -38,6 +53,33 @@ sw_library(
 )
 
 sw_test(
+    name = "checksum_test",
+    deps = [":checksum"],
+)
+
+sw_test(
     name = "output_test",
-    deps = ["//tools/cli:cli_fixture"],
+    deps = [
+        ":files",
+        "//core/safetensors",
+        "//core/testing",
+        "//tools/cli:cli_fixture",
+    ],
+)
+
+sw_test(
+    name = "interrupt_test",
+    deps = [
+        ":interrupt",
+        "//tools/cli:cli_fixture",
+    ],
+)
+
+sw_property(
+    name = "only_proved_output_is_replaced",
+    runs = 300,
+    deps = [
+        ":files",
+        "@abseil-cpp//absl/strings",
+    ],
 )

@@ -1,18 +1,23 @@
-// Turns Ctrl-C into an error, so that destructors remove unfinished output before the process ends.
+// Turns Ctrl-C and every like signal into an error, so that destructors remove unfinished output
+// before the process ends.
 
 #ifndef STRIDEWISE_TOOLS_CLI_FILES_INTERRUPT_H_
 #define STRIDEWISE_TOOLS_CLI_FILES_INTERRUPT_H_
 
 #include <signal.h>
 
-#include <array>
+#include <vector>
 
 #include "absl/status/status.h"
 
 namespace stridewise::cli {
 
-// While one lives, a signal that would end the process is only recorded, and exceeding the limit on
-// file size is an ordinary write error. Signals that are ignored, as under nohup, stay so.
+// At most one lives at a time. While it does:
+// - A signal that would end the process is only recorded. One that is ignored, as under nohup, or
+//   that has a handler, as a profiler's does, is left alone.
+// - Exceeding the limit on file size is an ordinary write error.
+// - A page of a mapped file that is gone or unreadable reads as zeros, and that is recorded.
+// - A crash removes the UnfinishedOutput, and then takes its course.
 class InterruptScope {
  public:
   InterruptScope();
@@ -21,12 +26,10 @@ class InterruptScope {
   ~InterruptScope();
 
  private:
-  static constexpr std::array kSignals = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
-
-  std::array<struct sigaction, kSignals.size()> previous_ = {};
+  std::vector<int> caught_;
 };
 
-// Cancelled once a signal has been recorded. Thread-safe.
+// Cancelled once a signal has been recorded, and DataLoss once a page has. Thread-safe.
 absl::Status CheckInterrupt();
 
 // For after the scope. Returns 0 if no signal was recorded. Otherwise it dies of that signal, which

@@ -1,16 +1,17 @@
 #include "stridewise/tools/cli/files/output.h"
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <set>
 #include <string>
 #include <system_error>
 
-#include "absl/strings/str_replace.h"
+#include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/tools/cli/files/interrupt.h"
+#include "stridewise/core/safetensors/header.h"
 #include "stridewise/tools/cli/files/other_files.h"
-#include "stridewise/tools/cli/files/output_folder.h"
+#include "stridewise/tools/cli/files/staged_output.h"
 
 namespace stridewise::cli {
 namespace {
@@ -29,16 +30,22 @@ absl::Status CheckSparesInput(const fs::path& input, const fs::path& output) {
   return absl::OkStatus();
 }
 
-absl::Status WriteShard(const fs::path& path, const OutputContents& contents, size_t index,
-                        ShardFiller fill, WrittenOutput& written) {
+// `name` is as for StagedOutput.
+absl::Status AddShard(StagedOutput& staged, const fs::path& name, const OutputContents& contents,
+                      size_t index, ShardFiller fill, WrittenOutput& written) {
   const OutputContents::Shard& shard = contents.shards[index];
-  SW_ASSIGN_OR_RETURN(auto writer, SafetensorsWriter::Create(path, shard.entries, shard.metadata));
-  SW_RETURN_IF_ERROR(fill(index, writer));
-  SW_RETURN_IF_ERROR(CheckInterrupt());
-  SW_RETURN_IF_ERROR(writer.Commit());
-  std::error_code ignored;
-  written.shard_bytes += static_cast<int64_t>(fs::file_size(path, ignored));
+  const auto fill_this = [&](SafetensorsWriter& writer) { return fill(index, writer); };
+  SW_ASSIGN_OR_RETURN(const int64_t size,
+                      staged.AddShard(name, shard.entries, shard.metadata, fill_this));
+  written.shard_bytes += size;
   return absl::OkStatus();
+}
+
+// The rest of the page in which a mapped file has been cut off reads as zeros, with no signal.
+absl::Status Commit(StagedOutput& staged, const SafetensorsCheckpoint& input,
+                    WrittenOutput& written) {
+  SW_RETURN_IF_ERROR(input.CheckUnchanged());
+  return staged.Commit(written.warnings);
 }
 
 }  // namespace
@@ -55,9 +62,10 @@ absl::StatusOr<WrittenOutput> WriteOutputFile(const SafetensorsCheckpoint& input
     return InvalidArgument(output.string(), ": is a folder, but the input is one file");
   }
   SW_RETURN_IF_ERROR(CheckSparesInput(input.shards().front().path(), output));
-  const InterruptScope interrupts;
+  SW_ASSIGN_OR_RETURN(const auto staged, StagedOutput::Create(output, OutputKind::kFile));
   WrittenOutput written;
-  SW_RETURN_IF_ERROR(WriteShard(output, contents, 0, fill, written));
+  SW_RETURN_IF_ERROR(AddShard(*staged, "", contents, 0, fill, written));
+  SW_RETURN_IF_ERROR(Commit(*staged, input, written));
   return written;
 }
 
@@ -68,35 +76,34 @@ absl::StatusOr<WrittenOutput> WriteOutputFolder(const SafetensorsCheckpoint& inp
   if (name.ends_with(".safetensors")) {
     return InvalidArgument(name, ": the input is a model folder, so the output is a folder too");
   }
-  SW_RETURN_IF_ERROR(CheckSparesInput(FolderOf(input), output));
+  const fs::path source = FolderOf(input);
+  SW_RETURN_IF_ERROR(CheckSparesInput(source, output));
   std::set<fs::path> replaced;
-  for (const SafetensorsFile& shard : input.shards()) {
-    SW_RETURN_IF_ERROR(CheckSparesInput(shard.path(), output));  // It may be a link.
-    replaced.insert(shard.path().filename());
-  }
+  for (const SafetensorsFile& shard : input.shards()) replaced.insert(shard.path().filename());
   for (const auto& [path, text] : contents.rewritten) replaced.insert(path);
-  SW_ASSIGN_OR_RETURN(const OtherFiles others, ListOtherFiles(FolderOf(input), replaced, output));
+  SW_ASSIGN_OR_RETURN(const OtherFiles others, ListOtherFiles(source, replaced, output));
+  // Any file of the input may be a link into the output.
+  for (const fs::path& path : replaced) SW_RETURN_IF_ERROR(CheckSparesInput(source / path, output));
+  for (const OtherFiles::File& file : others.files)
+    SW_RETURN_IF_ERROR(CheckSparesInput(source / file.name, output));
 
-  const InterruptScope interrupts;
-  SW_ASSIGN_OR_RETURN(const auto folder, OutputFolder::Create(output), name);
   WrittenOutput written{.warnings = others.warnings};
-  const auto write_files = [&]() -> absl::Status {
-    for (size_t i = 0; i < contents.shards.size(); ++i) {
-      const fs::path path = folder->staging() / input.shards()[i].path().filename();
-      SW_RETURN_IF_ERROR(WriteShard(path, contents, i, fill, written));
-    }
-    for (const auto& [path, text] : contents.rewritten) {
-      SW_RETURN_IF_ERROR(WriteTextFile(folder->staging() / path, text), path.string());
-    }
-    return CopyOtherFiles(others, folder->staging());
-  };
-  if (const absl::Status status = write_files(); !status.ok()) {
-    // The hidden name means nothing to the user.
-    return absl::Status(
-        status.code(), absl::StrReplaceAll(status.message(), {{folder->staging().string(), name}}));
+  for (const auto& [shard, tensor] : input.superseded()) {
+    written.warnings.push_back(absl::StrCat(internal::MentionTensor(tensor), " of ",
+                                            shard.filename().native(),
+                                            " is left out: the index takes it from ",
+                                            input.FindShard(tensor)->path().filename().native()));
   }
-  SW_RETURN_IF_ERROR(CheckInterrupt());
-  SW_RETURN_IF_ERROR(folder->Commit(), name);
+  SW_ASSIGN_OR_RETURN(const auto staged, StagedOutput::Create(output, OutputKind::kFolder));
+  staged->NoteSource(source);
+  for (size_t i = 0; i < contents.shards.size(); ++i) {
+    SW_RETURN_IF_ERROR(
+        AddShard(*staged, input.shards()[i].path().filename(), contents, i, fill, written));
+  }
+  SW_RETURN_IF_ERROR(CopyOtherFiles(others, *staged));
+  for (const auto& [path, text] : contents.rewritten)
+    SW_RETURN_IF_ERROR(staged->AddText(path, text));
+  SW_RETURN_IF_ERROR(Commit(*staged, input, written));
   return written;
 }
 

@@ -39,7 +39,7 @@ struct WrittenOutput {
   std::vector<std::string> warnings;
 };
 
-// A failure, an interrupt included, leaves every file as it was.
+// A failure leaves every file as it was. Within an InterruptScope, so does a signal.
 absl::StatusOr<WrittenOutput> WriteOutputFile(const SafetensorsCheckpoint& input,
                                               const std::filesystem::path& output,
                                               const OutputContents& contents, ShardFiller fill);
