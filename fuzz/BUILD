@@ -49,6 +49,7 @@ _PARTS = [
     "schedule",
     "shrink",
     "targets",
+    "watchdog",
 ]
 
 sw_library(
@@ -119,5 +120,12 @@ sw_test(
         ":plain_canary_fuzzer",
         ":regress",
     ],
+    deps = _FOR_TESTS,
+)
+
+sw_test(
+    name = "engine_test",
+    size = "medium",
+    data = [":plain_canary_fuzzer"],
     deps = _FOR_TESTS,
 )

@@ -161,9 +161,7 @@ class Campaign {
     if (!whole) SW_RETURN_IF_ERROR(member.corpus.Absorb(sample));
 
     if (crash.has_value()) {
-      SW_RETURN_IF_ERROR(Report(turn.fuzzer, engine, *crash));
-      // If it was in the corpus, no turn would get past it.
-      if (crash->input.has_value()) member.corpus.Drop(*crash->input);
+      SW_RETURN_IF_ERROR(ReportAndDrop(turn.fuzzer, engine, *crash));
     } else if (whole) {  // Merging drops an input that crashes, so all must just have passed.
       SW_RETURN_IF_ERROR(MergeIfDue(turn.fuzzer, engine, Corpus(scratch / "merged")));
     }
@@ -248,6 +246,22 @@ class Campaign {
     return absl::OkStatus();
   }
 
+  absl::Status ReportAndDrop(size_t fuzzer, const Engine& engine, const Crash& crash) {
+    SW_RETURN_IF_ERROR(Report(fuzzer, engine, crash));
+    // If it was in the corpus, no turn would get past it.
+    if (crash.input.has_value()) members_[fuzzer].corpus.Drop(*crash.input);
+    return absl::OkStatus();
+  }
+
+  // Returns whether `into` is complete.
+  absl::StatusOr<bool> Merge(size_t fuzzer, const Engine& engine, const Corpus& into,
+                             Engine::Keep keep, absl::Time deadline) {
+    SW_ASSIGN_OR_RETURN(const auto merged,
+                        engine.Merge(members_[fuzzer].corpus, into, keep, deadline));
+    if (merged.crash.has_value()) SW_RETURN_IF_ERROR(ReportAndDrop(fuzzer, engine, *merged.crash));
+    return merged.complete;
+  }
+
   absl::Status MergeIfDue(size_t fuzzer, const Engine& engine, const Corpus& merged) {
     Member& member = members_[fuzzer];
     const std::vector<Path> inputs = member.corpus.inputs();
@@ -262,7 +276,8 @@ class Campaign {
     member.merging = true;
     lock.unlock();
     // If it fails or runs out of time, the corpus is merely larger than it need be.
-    const bool done = engine.Merge(member.corpus, merged, Engine::Keep::kFeatures, end()).ok();
+    SW_ASSIGN_OR_RETURN(const bool done,
+                        Merge(fuzzer, engine, merged, Engine::Keep::kFeatures, end()));
     const int64_t kept = done ? std::ssize(merged.inputs()) : 0;
     if (kept > 0) SW_RETURN_IF_ERROR(member.corpus.Absorb(merged, inputs));
     lock.lock();
@@ -271,16 +286,19 @@ class Campaign {
     return absl::OkStatus();
   }
 
-  absl::Status Export() const {
+  // A fuzzer whose merge fails keeps its old file, and has a finding.
+  absl::Status ExportOne(size_t fuzzer) {
+    const Corpus merged(Scratch(fuzzer) / "merged");
+    const Engine engine(targets_[fuzzer], members_[fuzzer].limits, Scratch(fuzzer) / "engine");
+    SW_ASSIGN_OR_RETURN(const bool done, Merge(fuzzer, engine, merged, Engine::Keep::kEdges,
+                                               absl::InfiniteFuture()));
+    if (done) return merged.WriteTapes(options_.export_folder / (targets_[fuzzer].name + ".txt"));
+    return Interrupted() ? absl::CancelledError("interrupted") : absl::OkStatus();
+  }
+
+  absl::Status Export() {
     std::vector<absl::Status> results(targets_.size());
-    ForEachInParallel(targets_.size(), options_.jobs, [&](size_t i) {
-      const Corpus merged(Scratch(i) / "merged");
-      results[i] =
-          Engine(targets_[i], members_[i].limits, Scratch(i) / "engine")
-              .Merge(members_[i].corpus, merged, Engine::Keep::kEdges, absl::InfiniteFuture());
-      if (results[i].ok())
-        results[i] = merged.WriteTapes(options_.export_folder / (targets_[i].name + ".txt"));
-    });
+    ForEachInParallel(targets_.size(), options_.jobs, [&](size_t i) { results[i] = ExportOne(i); });
     for (const absl::Status& result : results) SW_RETURN_IF_ERROR(result, "--export_corpus");
     return absl::OkStatus();
   }

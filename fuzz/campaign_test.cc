@@ -138,6 +138,19 @@ TEST_F(CampaignTest, AProgramThatDoesNotFuzzIsNoPass) {
               HasSubstr("true ended with status 0 and reached no edge"));
 }
 
+TEST_F(CampaignTest, ASilentExitIsAFindingAndSparesTheExportedCorpus) {
+  Install("plain", "plain_canary_fuzzer", {"x", "xyzzyq"});
+  WriteFile("out/plain.txt", "78\n");
+  EXPECT_THAT(Expect(1, Fuzz({"--for=0s", "--export_corpus=out", "plain"}, "quit")),
+              AllOf(HasSubstr("plain ended with status 0"), Not(HasSubstr("did not fail again"))));
+  EXPECT_EQ(ReadFile("out/plain.txt"), "78\n");
+  ASSERT_EQ(Findings().size(), 1);
+  EXPECT_EQ(Findings()[0].input, "q");
+  const Words no_fuzzing = {"--for=1ms", "--libfuzzer_flags=-runs=0", "plain"};
+  Expect(1, Fuzz(no_fuzzing, "quit"));
+  Expect(0, Fuzz(no_fuzzing));
+}
+
 TEST_F(CampaignTest, ResumesAfterBeingKilled) {
   Install("plain", "plain_canary_fuzzer", {"x"});
   Process campaign(Fuzz({"plain"}));

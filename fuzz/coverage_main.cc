@@ -11,10 +11,12 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/flags/flag.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/fuzz/command_line.h"
 #include "stridewise/fuzz/corpus.h"
 #include "stridewise/fuzz/coverage_report.h"
+#include "stridewise/fuzz/engine.h"
 #include "stridewise/fuzz/process.h"
 #include "stridewise/tools/cli/terminal.h"
 
@@ -43,17 +45,14 @@ absl::StatusOr<std::string> RunTool(Words words, const Words& more, const Path& 
 absl::Status Replay(const Target& target, const Path& state, const Path& scratch) {
   const Corpus seeds = Corpus::Of(scratch, target.name);
   SW_RETURN_IF_ERROR(seeds.AddTapes(target.seeds()));
-  Command command = {
-      .words = {target.program, "-runs=0", "-timeout=60",
-                "-artifact_prefix=" + (scratch / "").string(), seeds.folder()},
-      .environment = {{"LLVM_PROFILE_FILE", scratch / (Fingerprint(target.name) + ".profraw")}},
-      .directory = target.directory};
-  if (const Path kept = Corpus::Of(state, target.name).folder(); Exists(kept)) {
-    command.words.push_back(kept);
-  }
-  const int status = Run(command).status;
-  if (status == 0) return absl::OkStatus();
-  return FailedPrecondition("its corpus ends it with status ", status, "; //fuzz will say why");
+  std::vector<Corpus> corpora = {seeds};
+  if (const Corpus kept = Corpus::Of(state, target.name); Exists(kept.folder()))
+    corpora.push_back(kept);
+  const Path own = scratch / Fingerprint(target.name);
+  const absl::Status status =
+      Engine(target, {.timeout = absl::Minutes(1)}, own)
+          .RunCorpora(corpora, {{"LLVM_PROFILE_FILE", own.string() + ".profraw"}});
+  return status.ok() ? status : FailedPrecondition(status.message(), "; //fuzz will say why");
 }
 
 // In the report's top-level folders. Tests are not meant to be in a fuzzer.

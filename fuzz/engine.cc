@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <csignal>
+#include <cstdint>
 #include <cstdlib>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/fuzz/watchdog.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -22,7 +24,7 @@ constexpr char kSanitizerOptions[] =
     "malloc_context_size=6";
 
 constexpr absl::Duration kLeastFuzzing = absl::Milliseconds(100);
-constexpr absl::Duration kTimeToReport = absl::Seconds(30);
+constexpr absl::Duration kTimeToAbort = absl::Seconds(3);
 constexpr absl::Duration kTimeToQuit = absl::Seconds(1);
 constexpr int64_t kLongestTapeInFlag = 32 << 10;
 
@@ -40,6 +42,39 @@ int64_t NumberAfter(absl::string_view line, absl::string_view marker) {
 std::string WithOptionsOfUser(const char* variable, const std::string& ours) {
   const char* theirs = std::getenv(variable);
   return absl::StrCat(ours, ":", theirs != nullptr ? theirs : "");
+}
+
+std::string EndOf(const std::string& output) {
+  return output.substr(output.size() - std::min<size_t>(output.size(), 2000));
+}
+
+enum class Stage : uint8_t { kStarting, kRunningInputs, kExiting };
+
+Failure Hang(Stage stage, const Limits& limits, const std::string& output) {
+  return {.cause = stage == Stage::kStarting  ? "hang at start-up"
+                   : stage == Stage::kExiting ? "hang at exit"
+                                              : "timeout",
+          .details = absl::StrCat("It made no progress for ", absl::FormatDuration(limits.hang()),
+                                  ", and was ended.\n", EndOf(output)),
+          .exhausted = true};
+}
+
+Failure SilentEnd(const Target& target, const Outcome& outcome, absl::string_view note = "") {
+  return {.cause = absl::StrCat(target.name, " ended with status ", outcome.status, note),
+          .details = absl::StrCat("It ended early, and gave no reason.\n", EndOf(outcome.output)),
+          .silent = true};
+}
+
+// Another job may have merged it away.
+std::optional<std::string> ContentsOf(const std::optional<Path>& file) {
+  return file.has_value() && Exists(*file) ? std::optional(ReadFile(*file)) : std::nullopt;
+}
+
+// Makes libFuzzer print where it is and save its input, unless that signal is taken too.
+void Abort(Process& process) {
+  process.Signal(SIGABRT);
+  const absl::Time deadline = absl::Now() + kTimeToAbort;
+  while (process.Follow([](absl::string_view) {}) && absl::Now() < deadline) continue;
 }
 
 }  // namespace
@@ -77,16 +112,23 @@ absl::StatusOr<std::optional<Crash>> Engine::Fuzz(
     const Corpus& corpus, absl::Time end, absl::FunctionRef<void(const Progress&)> report) const {
   SW_RETURN_IF_ERROR(MakeEmptyFolder(scratch_));
   const absl::Time start = absl::Now();
+  Watchdog watchdog(limits_.hang());
+  watchdog.Watch(corpus.folder());
   // -max_total_time counts whole seconds. It matters only if we are suspended.
   Process process(MakeCommand(
-      {absl::StrCat("-max_total_time=", absl::ToInt64Seconds(end - start + kTimeToReport)),
+      {absl::StrCat("-max_total_time=",
+                    absl::ToInt64Seconds(end - start + limits_.grace / 2 + absl::Seconds(1))),
        "-print_final_stats=1", corpus.folder()}));
 
   Progress progress;
-  bool greeted = false;
+  Stage stage = Stage::kStarting;
   const auto parse = [&](absl::string_view line) {
-    greeted |= line.starts_with("INFO: Seed: ");
-    if (line.starts_with("stat::")) {
+    if (stage == Stage::kStarting && absl::StrContains(line, "INFO: Seed: ")) {
+      stage = Stage::kRunningInputs;
+      watchdog.NoteProgress();
+    }
+    if (line.starts_with("stat::")) {  // Whenever libFuzzer itself ends the program.
+      if (std::exchange(stage, Stage::kExiting) != Stage::kExiting) watchdog.NoteProgress();
       progress.runs = std::max(progress.runs, NumberAfter(line, "number_of_executed_units: "));
     } else if (line.starts_with('#') && absl::StrContains(line, '\t')) {
       progress.runs = std::max(progress.runs, NumberAfter(line, "#"));
@@ -95,56 +137,98 @@ absl::StatusOr<std::optional<Crash>> Engine::Fuzz(
     if (!progress.load_time.has_value() && absl::StrContains(line, "\tINITED ")) {
       progress.load_time = absl::Now() - start;
       progress.loaded_edges = progress.edges;
+      watchdog.StopWatching();
       end = std::max(end, absl::Now() + kLeastFuzzing);
     }
   };
-  const absl::Duration patience = limits_.timeout + kTimeToReport;
-  absl::Time asked_to_stop = absl::InfiniteFuture();
+  bool asked_to_stop = false;
   absl::Time interrupted = absl::InfiniteFuture();
   while (process.Follow(parse)) {
     report(progress);
     const absl::Time now = absl::Now();
     const bool loaded = progress.load_time.has_value();
     if (Interrupted()) interrupted = std::min(interrupted, now);
-    if (loaded && now < asked_to_stop && now >= std::min(end, interrupted)) {
-      process.Signal(SIGUSR1);  // libFuzzer then exits between two inputs.
-      asked_to_stop = now;
+    if (loaded && !asked_to_stop) {
+      // While it fuzzes, it may be silent for the whole turn.
+      if (stage != Stage::kExiting) watchdog.NoteProgress();
+      asked_to_stop = now >= std::min(end, interrupted);
+      if (asked_to_stop) process.Signal(SIGUSR1);  // libFuzzer then exits between two inputs.
     }
-    if (now > asked_to_stop + patience || (!greeted && now > start + patience) ||
-        now >= interrupted + (loaded ? kTimeToQuit : absl::ZeroDuration())) {
+    if (watchdog.Tick() || now >= interrupted + (loaded ? kTimeToQuit : absl::ZeroDuration()))
       break;
-    }
   }
   report(progress);
+  if (watchdog.expired()) Abort(process);
 
   const Outcome& outcome = process.Finish();
-  std::optional<Failure> failure =
+  const std::optional<Failure> failure =
       outcome.status != 0 ? ParseFailure(outcome.output) : std::nullopt;
-  const Path artifact = scratch_ / "crash";
-  if (!failure.has_value()) {
-    if (!Exists(artifact) && (Interrupted() || (outcome.status == 0 && progress.edges > 0))) {
-      return std::nullopt;
-    }
-    const size_t shown = std::min<size_t>(outcome.output.size(), 2000);
-    failure = {absl::StrCat(target_.name, " ended with status ", outcome.status,
-                            progress.edges == 0 ? " and reached no edge" : ""),
-               outcome.output.substr(outcome.output.size() - shown)};
+  const std::optional<std::string> input = ContentsOf(scratch_ / "crash");
+  const std::optional<Path> loading =
+      progress.load_time.has_value() ? std::nullopt : watchdog.LastOpened();
+  if (watchdog.expired() && (!failure.has_value() || failure->cause.starts_with("deadly signal"))) {
+    Crash crash = {Hang(stage, limits_, failure.has_value() ? failure->details : outcome.output),
+                   {}};
+    if (stage == Stage::kRunningInputs)
+      crash.input = input.has_value() ? input : ContentsOf(loading);
+    return crash;
   }
-  return Crash{*std::move(failure),
-               Exists(artifact) ? std::optional(ReadFile(artifact)) : std::nullopt};
+  if (failure.has_value()) return Crash{*failure, input};
+  const Failure silent =
+      SilentEnd(target_, outcome, progress.edges == 0 ? " and reached no edge" : "");
+  if (input.has_value()) return Crash{silent, input};
+  if (Interrupted() || (outcome.status == 0 && stage == Stage::kExiting && progress.edges > 0))
+    return std::nullopt;
+  return Blame(silent, loading);
 }
 
-absl::Status Engine::Merge(const Corpus& corpus, const Corpus& into, Keep keep,
-                           absl::Time deadline) const {
+absl::StatusOr<Crash> Engine::Blame(Failure failure, const std::optional<Path>& suspect) const {
+  if (const std::optional<std::string> input = ContentsOf(suspect)) {
+    SW_ASSIGN_OR_RETURN(const auto culprit,
+                        FirstToFail({*input}, Symbols::kWith, absl::InfiniteFuture()));
+    if (culprit.has_value()) return Crash{culprit->failure, input};
+  }
+  return Crash{std::move(failure), std::nullopt};
+}
+
+absl::StatusOr<Engine::Merged> Engine::Merge(const Corpus& corpus, const Corpus& into, Keep keep,
+                                             absl::Time deadline) const {
   SW_RETURN_IF_ERROR(MakeEmptyFolder(scratch_));
   SW_RETURN_IF_ERROR(MakeEmptyFolder(into.folder()));
-  std::vector<std::string> arguments = {"-set_cover_merge=1", into.folder(), corpus.folder()};
+  // libFuzzer skips empty files, and says nothing if there is no other.
+  if (std::ranges::none_of(corpus.inputs(), FileSize)) return Merged{true, {}};
+  std::vector<std::string> arguments = {"-set_cover_merge=1", "-verbosity=1", into.folder(),
+                                        corpus.folder()};
   if (keep == Keep::kEdges) arguments.emplace_back("-use_counters=0");
-  const Outcome outcome = Run(MakeCommand(arguments, "symbolize=0"), deadline);
-  if (outcome.cut_short) return absl::CancelledError("interrupted");
-  if (outcome.status == 0) return absl::OkStatus();
-  return FailedPrecondition("merging the corpus of ", target_.name, " ended with status ",
-                            outcome.status);
+
+  // An outer process starts inner ones until one of them exits with 0, whether or not it is done.
+  bool inner_done = false;
+  bool outer_done = false;
+  bool restarted = false;
+  Watchdog watchdog(limits_.hang());
+  watchdog.Watch(corpus.folder());
+  const Outcome outcome =
+      watchdog.Run(MakeCommand(arguments, "symbolize=0"), deadline, [&](absl::string_view line) {
+        inner_done |= absl::StrContains(line, "\tDONE ");
+        outer_done |= absl::StrContains(line, " new files with ");
+        restarted |= line == "MERGE-OUTER: attempt 2";
+        if (line.starts_with("MERGE-")) watchdog.NoteProgress();
+      });
+  if (outcome.cut_short) return Merged{false, {}};
+  const std::optional<Path> running = inner_done ? std::nullopt : watchdog.LastOpened();
+  if (watchdog.expired()) {
+    const Stage stage = inner_done            ? Stage::kExiting
+                        : running.has_value() ? Stage::kRunningInputs
+                                              : Stage::kStarting;
+    return Merged{false, Crash{Hang(stage, limits_, outcome.output), ContentsOf(running)}};
+  }
+  const bool complete = outcome.status == 0 && inner_done && outer_done;
+  const std::optional<Failure> failure = ParseFailure(outcome.output);
+  if (complete && (!restarted || failure.has_value())) return Merged{true, {}};
+  SW_ASSIGN_OR_RETURN(
+      Crash crash,
+      Blame(failure.value_or(SilentEnd(target_, outcome, " from an unfinished merge")), running));
+  return Merged{false, std::move(crash)};
 }
 
 absl::StatusOr<std::optional<Engine::Culprit>> Engine::FirstToFail(
@@ -154,17 +238,51 @@ absl::StatusOr<std::optional<Engine::Culprit>> Engine::FirstToFail(
     files.push_back(scratch_ / absl::StrCat("input-", files.size()));
     SW_RETURN_IF_ERROR(WriteFile(files.back(), input));
   }
-  const Outcome outcome =
-      Run(MakeCommand(files, symbols == Symbols::kWith ? "" : "symbolize=0"), deadline);
-  if (outcome.status == 0 || outcome.cut_short) return std::nullopt;
   const std::string marker = absl::StrCat("Running: ", (scratch_ / "input-").string());
+  Stage stage = Stage::kStarting;
+  size_t index = 0;
+  Watchdog watchdog(limits_.hang());
+  const Outcome outcome =
+      watchdog.Run(MakeCommand(files, symbols == Symbols::kWith ? "" : "symbolize=0"), deadline,
+                   [&](absl::string_view line) {
+                     if (absl::StrContains(line, marker)) {
+                       stage = Stage::kRunningInputs;
+                       index = std::min<size_t>(NumberAfter(line, marker), inputs.size() - 1);
+                       watchdog.NoteProgress();
+                     }
+                     if (line.starts_with("*** NOTE: fuzzing was not performed"))
+                       stage = Stage::kExiting;
+                   });
+  // No input is to blame for a program that cannot start.
+  if (outcome.cut_short || stage == Stage::kStarting ||
+      (outcome.status == 0 && stage == Stage::kExiting))
+    return std::nullopt;
   const size_t last = outcome.output.rfind(marker);
-  if (last == std::string::npos) return std::nullopt;
-  const absl::string_view output = absl::string_view(outcome.output).substr(last);
-  std::optional<Failure> failure = ParseFailure(output);
-  if (!failure.has_value()) return std::nullopt;
-  return Culprit{std::min<size_t>(NumberAfter(output, marker), inputs.size() - 1),
-                 *std::move(failure)};
+  return Culprit{
+      index,
+      ParseFailure(absl::string_view(outcome.output).substr(last == std::string::npos ? 0 : last))
+          .value_or(watchdog.expired() ? Hang(stage, limits_, outcome.output)
+                                       : SilentEnd(target_, outcome))};
+}
+
+absl::Status Engine::RunCorpora(const std::vector<Corpus>& corpora,
+                                const std::map<std::string, std::string>& environment) const {
+  SW_RETURN_IF_ERROR(MakeEmptyFolder(scratch_));
+  Watchdog watchdog(limits_.hang());
+  std::vector<std::string> arguments = {"-runs=0", "-max_len=0"};
+  for (const Corpus& corpus : corpora) {
+    watchdog.Watch(corpus.folder());
+    arguments.push_back(corpus.folder());
+  }
+  Command command = MakeCommand(arguments);
+  command.environment.insert(environment.begin(), environment.end());
+  bool done = false;
+  const Outcome outcome =
+      watchdog.Run(command, absl::InfiniteFuture(),
+                   [&](absl::string_view line) { done |= line.starts_with("Done "); });
+  if (watchdog.expired()) return FailedPrecondition("it hangs on its corpus");
+  if (done && outcome.status == 0) return absl::OkStatus();
+  return FailedPrecondition("its corpus ends it with status ", outcome.status);
 }
 
 Outcome Engine::Replay(const Path& file, absl::Time deadline) const {

@@ -4,6 +4,7 @@
 #define STRIDEWISE_FUZZ_ENGINE_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,11 @@ struct Limits {
   int64_t memory_mb = 2048;
   int64_t max_length = 1024;
   std::vector<std::string> libfuzzer_flags = {};
+  // On top of `timeout`, for starting, exiting and printing a report.
+  absl::Duration grace = absl::Seconds(25);
+
+  // A program that makes no progress for so long is ended.
+  absl::Duration hang() const { return timeout + grace; }
 };
 
 struct Progress {
@@ -35,9 +41,10 @@ struct Progress {
 
 struct Crash {
   Failure failure;
-  std::optional<std::string> input;  // Null if the program is broken, or was killed.
+  std::optional<std::string> input;  // Null if the program is broken, or did not say.
 };
 
+// In every call, a program that hangs or ends before its work is done has crashed.
 class Engine {
  public:
   // Only one engine at a time may use the folder `scratch`.
@@ -49,9 +56,14 @@ class Engine {
                                             absl::FunctionRef<void(const Progress&)> report) const;
 
   // Puts in `into` few inputs of `corpus` that keep all its features, or only all its edges.
+  // libFuzzer leaves out an input on which it reports a failure, and goes on.
   enum class Keep : uint8_t { kFeatures, kEdges };
-  absl::Status Merge(const Corpus& corpus, const Corpus& into, Keep keep,
-                     absl::Time deadline) const;
+  struct Merged {
+    bool complete;  // If not, `into` is of no use.
+    std::optional<Crash> crash;
+  };
+  absl::StatusOr<Merged> Merge(const Corpus& corpus, const Corpus& into, Keep keep,
+                               absl::Time deadline) const;
 
   // Runs `inputs` in one process, up to the first that fails. Without symbols that is ten times as
   // quick, but causes compare only with others found in that way.
@@ -62,6 +74,10 @@ class Engine {
   enum class Symbols : uint8_t { kWith, kWithout };
   absl::StatusOr<std::optional<Culprit>> FirstToFail(const std::vector<std::string>& inputs,
                                                      Symbols symbols, absl::Time deadline) const;
+
+  // Runs each input of these corpora once, with more in its environment. The error says why not.
+  absl::Status RunCorpora(const std::vector<Corpus>& corpora,
+                          const std::map<std::string, std::string>& environment) const;
 
   // Runs the input in `file`, which a property prints as a program.
   Outcome Replay(const Path& file, absl::Time deadline) const;
@@ -74,6 +90,9 @@ class Engine {
  private:
   Command MakeCommand(const std::vector<std::string>& arguments,
                       const std::string& sanitizer_options = "") const;
+
+  // For a program that ended without naming an input: tries the one in the file `suspect`.
+  absl::StatusOr<Crash> Blame(Failure failure, const std::optional<Path>& suspect) const;
 
   const Target& target_;
   const Limits limits_;

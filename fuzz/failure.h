@@ -18,6 +18,8 @@ struct Failure {
   std::string details;
   // It ran out of time or memory. Where it was just then tells little, so `cause` omits that.
   bool exhausted = false;
+  // The program ended without a report, perhaps with status 0.
+  bool silent = false;
 };
 
 // The first failure that a property, a sanitizer or libFuzzer reports.

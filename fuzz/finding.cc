@@ -99,7 +99,7 @@ absl::StatusOr<Finding> FindingStore::Investigate(const Engine& engine, const Cr
   const std::optional<std::string> program = ParseProgram(replay.output);
   finding.program = program.value_or("");
   // Only libFuzzer enforces the limits, so for exhaustion its report and its command stay.
-  if (!exhausted && replay.status == 0) {
+  if (!exhausted && !crash.failure.silent && replay.status == 0) {
     finding.details += "It did not fail again by itself: it depends on more than its input.\n";
   } else if (const auto again = ParseFailure(replay.output); !exhausted && again.has_value()) {
     finding.details = again->details;

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -19,7 +20,23 @@ bool Has(const char* fault) {
   return faults != nullptr && std::strstr(faults, fault) != nullptr;
 }
 
+// libFuzzer's own timeout cannot end this.
+[[noreturn]] void Freeze() {
+  sigset_t all;
+  sigfillset(&all);
+  if (!Has("deaf")) sigdelset(&all, SIGABRT);
+  std::signal(SIGALRM, SIG_IGN);
+  while (true) sigsuspend(&all);
+}
+
 }  // namespace
+
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  if (Has("child") && fork() == 0) Freeze();  // It holds the pipe of our output.
+  if (Has("start")) Freeze();
+  if (Has("finish")) std::atexit(Freeze);
+  return 0;
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
@@ -32,6 +49,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       for (int i = 0; i < 8; ++i) pointer = std::malloc(8);
     }
     while (letter == 'h' && Has("hang")) pause();
+    if (letter == 'f' && Has("freeze")) Freeze();
+    if (letter == 'q' && Has("quit")) _exit(Has("badly") ? 3 : 0);
+    if (letter == 'w' && Has("wait")) usleep(100'000);
   }
   return 0;
 }

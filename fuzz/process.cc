@@ -126,9 +126,14 @@ const Outcome& Process::Finish() {
 }
 
 Outcome Run(const Command& command, absl::Time deadline) {
+  return Run(command, deadline, [](absl::string_view) {}, [] { return false; });
+}
+
+Outcome Run(const Command& command, absl::Time deadline,
+            absl::FunctionRef<void(absl::string_view)> on_line, absl::FunctionRef<bool()> give_up) {
   Process process(command);
   bool cut_short = false;
-  while (!cut_short && process.Follow([](absl::string_view) {})) {
+  while (!cut_short && process.Follow(on_line) && !give_up()) {
     cut_short = Interrupted() || absl::Now() > deadline;
   }
   Outcome outcome = process.Finish();

@@ -62,6 +62,10 @@ class Process {
 // Until it ends, `deadline` passes or the user interrupts.
 Outcome Run(const Command& command, absl::Time deadline = absl::InfiniteFuture());
 
+// The same, passing on each line, and also until `give_up`, which does not count as cutting short.
+Outcome Run(const Command& command, absl::Time deadline,
+            absl::FunctionRef<void(absl::string_view)> on_line, absl::FunctionRef<bool()> give_up);
+
 // Whether the user has, by Ctrl-C or a like signal. See cli::InterruptScope.
 bool Interrupted();
 

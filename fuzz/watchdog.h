@@ -1,0 +1,64 @@
+// Notices a fuzzer that has stopped making progress. libFuzzer's own timeout covers neither
+// start-up nor exit, and the code under test can disarm it by taking SIGALRM.
+
+#ifndef STRIDEWISE_FUZZ_WATCHDOG_H_
+#define STRIDEWISE_FUZZ_WATCHDOG_H_
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "stridewise/fuzz/files.h"
+#include "stridewise/fuzz/process.h"
+
+namespace stridewise::fuzz {
+
+class Watchdog {
+ public:
+  // `limit` is the longest time without progress.
+  explicit Watchdog(absl::Duration limit) : limit_(limit) {}
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog() { StopWatching(); }
+
+  // Opening a file in `corpus` then counts as progress, up to `limit` for each file that it has
+  // now. libFuzzer opens each input just before it runs it, and says little while it loads or
+  // merges.
+  void Watch(const Path& corpus);
+  void StopWatching();
+
+  void NoteProgress() { idle_ = absl::ZeroDuration(); }
+
+  // To be called many times a second. Returns expired().
+  bool Tick();
+  bool expired() const { return idle_ > limit_; }
+
+  // The latest file of a watched corpus to be opened for the first time. At the end of a merge
+  // some are opened again, only to be copied.
+  const std::optional<Path>& LastOpened();
+
+  // As fuzz::Run, but it also ends the program when this expires.
+  Outcome Run(const Command& command, absl::Time deadline,
+              absl::FunctionRef<void(absl::string_view)> on_line);
+
+ private:
+  // Returns whether a file has been opened since the last call.
+  bool ReadEvents();
+
+  const absl::Duration limit_;
+  absl::Duration idle_;
+  absl::Duration allowance_;  // What is left of the time in which opening a file counts.
+  std::optional<absl::Time> last_tick_;
+  int events_ = -1;
+  std::map<int, Path> watched_;
+  std::set<std::string> opened_;
+  std::optional<Path> last_opened_;
+};
+
+}  // namespace stridewise::fuzz
+
+#endif  // STRIDEWISE_FUZZ_WATCHDOG_H_
