@@ -265,6 +265,15 @@ sw_property(
 )
 
 sw_property(
+    name = "json_follows_its_grammar",
+    runs = 10000,
+    deps = [
+        "//core/safetensors:json",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_property(
     name = "safetensors_round_trip",
     runs = 2000,
     deps = [
