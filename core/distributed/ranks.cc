@@ -10,6 +10,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/string_view.h"
+#include "stridewise/core/numeric/bits.h"
 #include "stridewise/core/numeric/element.h"
 #include "stridewise/core/ops/context.h"
 #include "stridewise/core/ops/plan.h"
@@ -73,6 +74,27 @@ void AddElements(void* terms, void* sums, int* count, MPI_Datatype* /*type*/) {
   serial->backend().Binary(args, serial->pool()).IgnoreError();  // The CPU's cannot fail.
 }
 
+// The same for integers of 8 and 16 bits, whose MPI_SUM saturates under Open MPI's vector kernels.
+template <typename Unsigned>
+void AddWrapping(void* __restrict terms, void* __restrict sums, int* count,
+                 MPI_Datatype* /*type*/) {
+  const size_t bytes = *count * sizeof(Unsigned);
+  for (size_t at = 0; at < bytes; at += sizeof(Unsigned)) {
+    std::byte* const sum = static_cast<std::byte*>(sums) + at;
+    const auto term = LoadUnaligned<Unsigned>(static_cast<const std::byte*>(terms) + at);
+    StoreUnaligned(sum, static_cast<Unsigned>(LoadUnaligned<Unsigned>(sum) + term));
+  }
+}
+
+// Null where MPI_SUM is right.
+MPI_User_function* OwnAddition(DType dtype) {
+  if (ElementSize(dtype) >= 4) return nullptr;
+  if (dtype == DType::kBool || IsFloating(dtype)) {
+    return VisitDType(dtype, []<typename T>() { return &AddElements<kDTypeOf<T>>; });
+  }
+  return ElementSize(dtype) == 1 ? &AddWrapping<uint8_t> : &AddWrapping<uint16_t>;
+}
+
 // Integers are added as unsigned ones, which wrap.
 MPI_Datatype WireType(DType dtype) {
   if (dtype == DType::kFloat32) return MPI_FLOAT;
@@ -123,8 +145,7 @@ absl::Status Ranks::Broadcast(void* data, int64_t nbytes, int root) const {
 absl::Status Ranks::Sum(std::byte* data, int64_t count, DType dtype) const {
   const int64_t element_size = ElementSize(dtype);
   MPI_Op add = MPI_SUM;
-  if (dtype == DType::kBool || (IsFloating(dtype) && element_size < 4)) {
-    const auto function = VisitDType(dtype, []<typename T>() { return &AddElements<kDTypeOf<T>>; });
+  if (MPI_User_function* const function = OwnAddition(dtype)) {
     SW_RETURN_IF_ERROR(FromMpi(MPI_Op_create(function, /*commute=*/1, &add)));
   }
   const absl::Cleanup free_op = [&add] {

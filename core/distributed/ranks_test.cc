@@ -144,6 +144,30 @@ TEST(Coalesced, AveragesAndAddsEveryKindOfType) {
               Fails(kInvalidArgument, "not bool"));
 }
 
+// The tensors are long enough for an MPI's vector instructions, some of which saturate.
+TEST(Coalesced, IntegersWrap) {
+  for (const DType dtype : {kInt8, kUInt8, kInt16, kInt32, kInt64}) {
+    const auto terms = [&](uint64_t of_rank, uint64_t i) {
+      return i % 3 == 0 ? (of_rank == 0 ? -1 : 3) : (i + of_rank) * 0x9E3779B97F4A7C15;
+    };
+    const auto tensor = [&](const std::vector<int64_t>& values) {
+      return Ok(
+          Cast(context, Ok(FromValues<int64_t>(context, {std::ssize(values)}, values)), dtype));
+    };
+    for (const int64_t count : {1, 67, 40'000}) {
+      std::vector<int64_t> own(count);
+      std::vector<int64_t> sums(count);
+      for (int64_t i = 0; i < count; ++i) {
+        own[i] = static_cast<int64_t>(terms(rank, i));
+        for (int r = 0; r < ranks; ++r) sums[i] = static_cast<int64_t>(sums[i] + terms(r, i));
+      }
+      const Tensor summed = tensor(own);
+      SW_ASSERT_OK(AllReduce(context, comm, {summed}));
+      EXPECT_TRUE(Values(summed) == Values(tensor(sums))) << count << " of " << DTypeName(dtype);
+    }
+  }
+}
+
 TEST(Coalesced, TheRootIsOnlyRead) {
   const Tensor tensor = rank == 0 ? Ok(Counting({3}).Expand({2, 3})) : Counting({2, 3});
   const Tensor dense = Counting({2});
