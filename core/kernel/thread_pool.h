@@ -1,4 +1,4 @@
-// Highway's thread pool, made safe to share.
+// A thread pool that is safe to share.
 //
 //   ThreadPool pool(4);
 //   pool.ParallelFor(rows, [&](int64_t row) { ... });
@@ -22,7 +22,7 @@ class ThreadPool {
   static int AvailableThreads();
 
   // `threads` counts the caller, and is clamped to [1, kMaxThreads]. None starts before it is
-  // needed.
+  // needed. If the system refuses one, the others do its work, and the next call asks again.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -32,6 +32,9 @@ class ThreadPool {
 
   // Runs task(0) to task(count - 1) in any order, and returns when all have ended. The caller runs
   // them alone if the pool is busy, which covers nested calls, and in a forked child.
+  //
+  // If a task throws, those that have not begun may be skipped, and the caller gets the exception
+  // once the rest have ended.
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task);
 
  private:

@@ -4,8 +4,11 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <exception>
 #include <memory>
+#include <new>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
@@ -19,6 +22,14 @@ std::atomic<int> running_kernels = 0;
 thread_local DeferredDeleters* deferred = nullptr;
 thread_local PyThreadState* this_thread = nullptr;
 
+// In an extension, glibc allocates a thread's thread-local variables at their first use, and aborts
+// if it cannot. The C++ runtime would first use its own to throw std::bad_alloc, when that is
+// certain to fail. So they are used early: at import, and in each thread's first kernel.
+[[gnu::constructor]] void ReserveThreadLocals() {
+  std::ignore = std::current_exception();
+  *static_cast<PyThreadState* volatile*>(&this_thread) = nullptr;
+}
+
 void WaitForKernels() {
   while (running_kernels.load(std::memory_order_acquire) != 0) usleep(100);
 }
@@ -27,6 +38,7 @@ void LeavePython() {
   [[maybe_unused]] static const int registered = pthread_atfork(WaitForKernels, nullptr, [] {
     running_kernels = 0;  // A fork from C need not hold the GIL.
   });
+  if (this_thread == nullptr) ReserveThreadLocals();
   running_kernels.fetch_add(1, std::memory_order_relaxed);
   this_thread = PyEval_SaveThread();
 }
@@ -55,7 +67,11 @@ void RunDeleter(void (*deleter)(void*), void* argument) {
   // calls wait too, or a long chain would overflow the stack.
   std::optional<DeferredDeleters> own;
   if (deferred == nullptr) own.emplace();
-  deferred->waiting_.emplace_back(deleter, argument);
+  try {
+    deferred->waiting_.emplace_back(deleter, argument);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // Destructors call this, and the deleter may not be safe to run here, so its memory leaks.
+  }
 }
 
 DeferredDeleters::DeferredDeleters() : outer_(std::exchange(deferred, this)) {}

@@ -140,3 +140,28 @@ def test_kernels_run_on_the_threads_that_can_start(run_python, spare_mib):
     print(threads() < 64, x.sum().item() == 1 << 22, threads() >= 64)
     """
     assert run_python(script) == "True True True"
+
+
+@pytest.mark.parametrize("call", ["x.clone()", "x[0]", "tables.lookup(indices, offsets, out=x)"])
+def test_a_call_on_an_exhausted_heap_raises(run_python, call):
+    script = f"""
+    import ctypes, os, resource
+    import stridewise as sw
+
+    sw.set_num_threads(4)
+    x, tables = sw.empty(64, 4096), sw.EmbeddingTables.zeros([(1, 4096)], bits=8)
+    indices, offsets = sw.zeros(0, dtype=sw.int64), sw.zeros(65, dtype=sw.int64)
+    call = lambda: {call}
+    malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", ctypes.CDLL(None)))
+    sizes = [1 << 16, *range(1024, 0, -16)]
+    resource.setrlimit(resource.RLIMIT_AS, (0, 0))
+    for size in sizes:
+        while malloc(size):
+            pass
+    try:
+        call()
+    except (MemoryError, RuntimeError):
+        os.write(1, b"raised")
+    os._exit(0)
+    """
+    assert run_python(script) == "raised"
