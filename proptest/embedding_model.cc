@@ -108,9 +108,6 @@ EmbeddingModel EmbeddingModel::Draw(Source& source, bool one_dim) {
 std::optional<std::vector<std::byte>> EmbeddingModel::Quantize(
     const Table& table, absl::Span<const float> values) const {
   std::vector<std::byte> row(table.row_bytes);
-  // The highest exponent is never written.
-  const auto encodable =
-      absl::MakeConstSpan(fp8_magnitudes).first(128 - (128 >> options.fp8.exponent_bits));
   for (size_t i = 0; i < values.size(); ++i) {
     const float value = values[i];
     if (table.format == kFp32) {
@@ -121,8 +118,10 @@ std::optional<std::vector<std::byte>> EmbeddingModel::Quantize(
     } else if (!std::isfinite(value)) {
       return std::nullopt;
     } else if (table.format == kFp8) {
-      row[i] = static_cast<std::byte>(Nearest(encodable, std::abs(value)) +
-                                      (std::signbit(value) ? 128 : 0));
+      const int code = Nearest(fp8_magnitudes, std::abs(value));
+      // The highest exponent is never written.
+      if (code >= 128 - (128 >> options.fp8.exponent_bits)) return std::nullopt;
+      row[i] = static_cast<std::byte>(code + (std::signbit(value) ? 128 : 0));
     }
   }
   if (table.header == 0 || values.empty() || QuantizeIntegers(values, table.bits, row.data()))

@@ -240,7 +240,10 @@ sw_library(
     name = "tasks",
     hdrs = ["tasks.h"],
     visibility = ["//visibility:private"],
-    deps = ["//core/kernel:thread_pool"],
+    deps = [
+        "//core/base:checked_int",
+        "//core/kernel:thread_pool",
+    ],
 )
 
 sw_library(

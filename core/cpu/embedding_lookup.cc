@@ -343,9 +343,10 @@ void StoreSums(const float* sums, int64_t dim, float factor, std::byte* out, boo
   std::memcpy(out + i * sizeof(T), last, (dim - i) * sizeof(T));
 }
 
-// Returns the count of EmbeddingBags::Row.
+// Returns the count of EmbeddingBags::Row. `sums` are aligned zeros, before and after, with room
+// for the whole of a last group.
 int64_t PoolBags(const LookupEmbeddingsArgs& args, const EmbeddingBags& bags, int64_t first_bag,
-                 int64_t end_bag, Stores stores) {
+                 int64_t end_bag, Stores stores, float* sums) {
   const int64_t dim = bags.table.dim;
   const int planes = 8 / EmbeddingBits(bags.table.format);
   const auto add_run = VisitEmbeddingFormat(bags.table.format, [dim]<EmbeddingFormat kFormat>() {
@@ -354,10 +355,7 @@ int64_t PoolBags(const LookupEmbeddingsArgs& args, const EmbeddingBags& bags, in
   const auto store = args.out_dtype == DType::kFloat32   ? &StoreSums<float>
                      : args.out_dtype == DType::kFloat16 ? &StoreSums<Float16>
                                                          : &StoreSums<BFloat16>;
-  // Room for the whole of a last group, from the start of a cache line.
   const int64_t padded = CeilDiv(dim, 4 * kFloatLanes) * 4 * kFloatLanes;
-  std::vector<float> scratch(padded + kCacheLine / sizeof(float));
-  float* sums = scratch.data() + BytesToLine(reinterpret_cast<std::byte*>(scratch.data())) / 4;
 
   // Streamed lines are not read first, which leaves all the fetches in flight to the table.
   const int64_t row_bytes = dim * ElementSize(args.out_dtype);
@@ -412,9 +410,11 @@ void LookupEmbeddings(const LookupEmbeddingsArgs& args, int64_t task_bytes, int6
   };
   std::vector<Task> tasks;
   double cost = 0;
+  int64_t dim = 0;
   for (const EmbeddingBags* bags = args.features; bags < args.features + args.feature_count;
        ++bags) {
     cost += Cost(*bags);
+    dim = std::max(dim, bags->table.dim);
     const int64_t share = CeilDiv(bags->count, TaskCount(Cost(*bags), task_bytes, pool));
     for (int64_t bag = 0; bag < bags->count; bag += share) {
       tasks.push_back({bags, bag, std::min(bag + share, bags->count)});
@@ -423,15 +423,19 @@ void LookupEmbeddings(const LookupEmbeddingsArgs& args, int64_t task_bytes, int6
   const Stores stores =
       cost >= 2 * static_cast<double>(streaming_bytes) ? Stores::kStreaming : Stores::kCached;
   std::atomic<int64_t> bad = 0;
-  const auto run = [&](int64_t i) {
-    const auto& [bags, first_bag, end_bag] = tasks[i];
-    bad += HWY_DYNAMIC_DISPATCH(PoolBags)(args, *bags, first_bag, end_bag, stores);
-  };
-  if (TaskCount(cost, task_bytes, pool) > 1) {
-    pool.ParallelFor(std::ssize(tasks), run);
-  } else {
-    for (int64_t i = 0; i < std::ssize(tasks); ++i) run(i);
-  }
+  const int64_t threads = TaskCount(cost, task_bytes, pool) > 1
+                              ? std::min<int64_t>(pool.threads(), std::ssize(tasks))
+                              : 1;
+  // A group has at most an element for each byte of a vector.
+  TaskScratch<float> sums(threads, dim + kWidestVectorBytes);
+  std::atomic<int64_t> next_task = 0;
+  pool.ParallelFor(threads, [&](int64_t thread) {
+    for (int64_t i = next_task++; i < std::ssize(tasks); i = next_task++) {
+      const auto& [bags, first_bag, end_bag] = tasks[i];
+      bad +=
+          HWY_DYNAMIC_DISPATCH(PoolBags)(args, *bags, first_bag, end_bag, stores, sums.of(thread));
+    }
+  });
   *args.bad = bad;
 }
 

@@ -59,8 +59,8 @@ HWY_INLINE hn::Vec<WordTag> EncodeFp8(Floats values, EmbeddingFp8 fp8) {
       hn::Add(hn::Add(magnitude, odd), Word((1U << (dropped - 1)) - 1 - fp8.rebias())), dropped);
   const auto subnormal =
       hn::NearestInt(hn::Mul(hn::Abs(values), hn::Set(FloatTag(), 1 / fp8.step())));
-  const auto code = hn::IfThenElse(hn::Lt(magnitude, Word(fp8.rebias() + (1U << 23))), subnormal,
-                                   hn::Min(normal, Word(fp8.max_code())));
+  const auto code =
+      hn::IfThenElse(hn::Lt(magnitude, Word(fp8.rebias() + (1U << 23))), subnormal, normal);
   return hn::OrAnd(code, hn::ShiftRight<24>(bits), Word(0x80));
 }
 
@@ -105,6 +105,7 @@ HWY_INLINE bool QuantizeRow(const EmbeddingRows<std::byte>& rows, const std::byt
     return std::max(-minimum, maximum) < internal::kFloat16Overflow;
   }
   if (rows.format == EmbeddingFormat::kFp8) {
+    if (std::max(-minimum, maximum) >= rows.fp8.overflow()) return false;
     StoreCodes(values, dim, row, [fp8 = rows.fp8](Floats x) HWY_ATTR { return EncodeFp8(x, fp8); });
     return true;
   }
@@ -123,18 +124,21 @@ HWY_INLINE bool QuantizeRow(const EmbeddingRows<std::byte>& rows, const std::byt
   return quantizer.fits;
 }
 
-// Returns the first row in [first, end) that is refused, or rows.count.
-int64_t QuantizeRows(const QuantizeEmbeddingsArgs& args, int64_t first, int64_t end) {
+static_assert(kVectorBytes <= kWidestVectorBytes);
+
+// Returns the first row in [first, end) that is refused, or rows.count. `scratch` has a byte for
+// each element of a row, and a vector more.
+int64_t QuantizeRows(const QuantizeEmbeddingsArgs& args, int64_t first, int64_t end,
+                     std::byte* scratch) {
   const EmbeddingRows<std::byte> rows = args.rows;
   const int64_t row_bytes = rows.dim * sizeof(float);
   const Prefetcher prefetcher(args.value_row_stride == row_bytes ? (end - first) * row_bytes : 0);
-  std::vector<std::byte> scratch(rows.dim + kVectorBytes);
   for (int64_t i = first; i < end; ++i) {
     const std::byte* values = args.values + i * args.value_row_stride;
     std::byte* row = rows.data + i * rows.pitch;
     const bool fits = rows.dim < kFloatLanes
                           ? QuantizeEmbeddingRow(values, rows.dim, rows.format, rows.fp8, row)
-                          : QuantizeRow(rows, values, row, scratch.data(), prefetcher);
+                          : QuantizeRow(rows, values, row, scratch, prefetcher);
     if (!fits) return i;
   }
   return rows.count;
@@ -157,9 +161,10 @@ void QuantizeEmbeddings(const QuantizeEmbeddingsArgs& args, int64_t task_bytes, 
   const double bytes = static_cast<double>(count) * static_cast<double>(args.rows.dim) * 5;
   const int64_t share = CeilDiv(count, TaskCount(bytes, task_bytes, pool));
   std::vector<int64_t> refused(CeilDiv(count, share));
+  TaskScratch<std::byte> scratch(std::ssize(refused), args.rows.dim + kWidestVectorBytes);
   pool.ParallelFor(std::ssize(refused), [&](int64_t task) {
-    refused[task] =
-        HWY_DYNAMIC_DISPATCH(QuantizeRows)(args, task * share, std::min(count, (task + 1) * share));
+    refused[task] = HWY_DYNAMIC_DISPATCH(QuantizeRows)(
+        args, task * share, std::min(count, (task + 1) * share), scratch.of(task));
   });
   *args.first_refused = std::ranges::min(refused);
 }

@@ -20,9 +20,13 @@ sw_library(
         "convert.cc",
         "embedding_layout.cc",
         "embedding_tables.cc",
+        "format_record.cc",
         "lookup.cc",
     ],
-    hdrs = _PUBLIC_HEADERS + ["rows.h"],
+    hdrs = _PUBLIC_HEADERS + [
+        "format_record.h",
+        "rows.h",
+    ],
     cold = True,
     deps = [
         "//core/base:checked_int",

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +12,7 @@
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/embedding/rows.h"
+#include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 
@@ -29,23 +31,47 @@ absl::Status CheckWeights(const Tensor& weights) {
                          FormatInts(weights.sizes()));
 }
 
-// Why QuantizeEmbeddingRow refused that row of `weights`.
+bool HoldsInfinity(EmbeddingFormat format) {
+  return format == EmbeddingFormat::kFp32 || format == EmbeddingFormat::kFp16;
+}
+
+// Why that row of `weights` was refused.
 absl::Status Refusal(const Context& context, const Tensor& weights, int64_t row,
-                     EmbeddingFormat format) {
-  SW_ASSIGN_OR_RETURN(const auto copy, HostCopy<float>::Of(context, *weights.Select(0, row)));
-  float minimum = INFINITY;
-  float maximum = -INFINITY;
-  for (const float value : copy.values) {
+                     EmbeddingFormat format, EmbeddingFp8 fp8) {
+  SW_ASSIGN_OR_RETURN(const auto copy, HostCopy<double>::Of(context, *weights.Select(0, row)));
+  double minimum = INFINITY;
+  double maximum = -INFINITY;
+  for (const double value : copy.values) {
     if (std::isfinite(value)) {
       minimum = std::min(minimum, value);
       maximum = std::max(maximum, value);
-    } else if (format != EmbeddingFormat::kFp16) {
+    } else if (!HoldsInfinity(format)) {
       return InvalidArgument("row ", row, " has ", value, ", which ", EmbeddingFormatName(format),
                              " cannot hold");
     }
   }
+  const std::string limit =
+      format == EmbeddingFormat::kFp8
+          ? absl::StrCat("fp8, whose largest value is ", fp8.Decode(fp8.max_code()), " with ",
+                         fp8.exponent_bits, " exponent bits and a bias of ", fp8.exponent_bias)
+      : format == EmbeddingFormat::kFp32 ? "float32"
+                                         : "float16";
   return InvalidArgument("row ", row, " ranges from ", minimum, " to ", maximum,
-                         ", which overflows float16");
+                         ", which overflows ", limit);
+}
+
+// The first row in which `floats` has an infinity that `doubles` had not, or the number of rows.
+absl::StatusOr<int64_t> FirstOverflow(const Context& context, const Tensor& doubles,
+                                      const Tensor& floats) {
+  const int64_t rows = floats.sizes()[0];
+  SW_ASSIGN_OR_RETURN(const Tensor total, Sum(context, floats));
+  SW_ASSIGN_OR_RETURN(const auto screen, HostCopy<float>::Of(context, total));
+  if (std::isfinite(screen.values[0])) return rows;
+  SW_ASSIGN_OR_RETURN(const auto copy, HostCopy<double>::Of(context, doubles));
+  const auto overflows = [](double x) {
+    return std::isfinite(x) && std::isinf(static_cast<float>(x));
+  };
+  return (std::ranges::find_if(copy.values, overflows) - copy.values.begin()) / floats.sizes()[1];
 }
 
 // Leaves junk if it fails.
@@ -64,9 +90,13 @@ absl::Status WriteWeights(const Context& context, const EmbeddingTables& tables,
   for (int64_t first = 0; first < count; first += step) {
     rows.count = std::min(step, count - first);
     SW_ASSIGN_OR_RETURN(Tensor values, weights.Narrow(0, first, rows.count));
+    int64_t overflowed = rows.count;
     if (!direct) {
       SW_ASSIGN_OR_RETURN(const Tensor staged, stage.Narrow(0, 0, rows.count));
       SW_RETURN_IF_ERROR(Copy(context, staged, values));
+      if (weights.dtype() == DType::kFloat64 && HoldsInfinity(rows.format)) {
+        SW_ASSIGN_OR_RETURN(overflowed, FirstOverflow(context, values, staged));
+      }
       values = staged;
     }
     SW_ASSIGN_OR_RETURN(const ReadPin in, values.PinRead(context.stream()));
@@ -74,7 +104,10 @@ absl::Status WriteWeights(const Context& context, const EmbeddingTables& tables,
     int64_t refused = 0;
     SW_RETURN_IF_ERROR(
         context.backend().QuantizeEmbeddings({rows, in.data(), stride, &refused}, context.pool()));
-    if (refused < rows.count) return Refusal(context, weights, first + refused, rows.format);
+    refused = std::min(refused, overflowed);
+    if (refused < rows.count) {
+      return Refusal(context, weights, first + refused, rows.format, rows.fp8);
+    }
     rows.data += rows.count * rows.pitch;
   }
   return absl::OkStatus();

@@ -24,7 +24,8 @@
 namespace stridewise {
 
 // A table for each matrix of floats, which are read as float32. The bytes are FBGEMM's, and padding
-// is zero. InvalidArgument, naming the row, for one that QuantizeEmbeddingRow refuses.
+// is zero. InvalidArgument, naming the row, for one that QuantizeEmbeddingRow refuses, or with a
+// finite value that overflows float32.
 absl::StatusOr<EmbeddingTables> QuantizeEmbeddings(const Context& context,
                                                    absl::Span<const Tensor> weights,
                                                    absl::Span<const EmbeddingFormat> formats,

@@ -5,12 +5,14 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/embedding/format_record.h"
 #include "stridewise/core/embedding/rows.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
@@ -41,12 +43,24 @@ absl::StatusOr<Tensor> CopyRemapping(const Context& context, const Tensor& map, 
   return copy;
 }
 
-// The tensor of `state` for each of `views`.
-absl::StatusOr<std::vector<Tensor>> Match(absl::Span<const EmbeddingTables::NamedTensor> views,
+std::string RecordName(const EmbeddingLayout::Table& table) {
+  return absl::StrCat(table.name, ".weight_format");
+}
+
+// The tensor of `state` for each of `views`, once the formats that it records are found to be those
+// of `layout`.
+absl::StatusOr<std::vector<Tensor>> Match(const Context& context, const EmbeddingLayout& layout,
+                                          absl::Span<const EmbeddingTables::NamedTensor> views,
                                           absl::Span<const EmbeddingTables::NamedTensor> state) {
   std::map<absl::string_view, const Tensor*> unused;
   for (const auto& [name, tensor] : state) {
     if (!unused.emplace(name, &tensor).second) return InvalidArgument(Quoted(name), " comes twice");
+  }
+  for (int64_t i = 0; i < layout.table_count(); ++i) {
+    const auto found = unused.extract(RecordName(layout.table(i)));
+    if (found.empty()) continue;
+    SW_RETURN_IF_ERROR(internal::CheckFormatRecord(context, layout, i, *found.mapped()),
+                       Quoted(found.key()));
   }
   std::vector<Tensor> sources;
   for (const auto& [name, view] : views) {
@@ -146,7 +160,7 @@ absl::StatusOr<EmbeddingTables> EmbeddingTables::WithIndexRemapping(
   return EmbeddingTables(layout_, buffer_, std::move(copies));
 }
 
-absl::StatusOr<std::vector<EmbeddingTables::NamedTensor>> EmbeddingTables::StateDict(
+absl::StatusOr<std::vector<EmbeddingTables::NamedTensor>> EmbeddingTables::NamedViews(
     std::optional<EmbeddingSplit> mode) const {
   using enum EmbeddingSplit;
   std::vector<NamedTensor> state;
@@ -166,11 +180,23 @@ absl::StatusOr<std::vector<EmbeddingTables::NamedTensor>> EmbeddingTables::State
   return state;
 }
 
+absl::StatusOr<std::vector<EmbeddingTables::NamedTensor>> EmbeddingTables::StateDict(
+    std::optional<EmbeddingSplit> mode) const {
+  SW_ASSIGN_OR_RETURN(std::vector<NamedTensor> state, NamedViews(mode));
+  SW_ASSIGN_OR_RETURN(const Tensor records, internal::FormatRecords(layout_), "state_dict");
+  for (int64_t i = 0; i < layout_.table_count(); ++i) {
+    SW_ASSIGN_OR_RETURN(Tensor record, records.Select(0, i));
+    state.emplace_back(RecordName(layout_.table(i)), std::move(record));
+  }
+  return state;
+}
+
 absl::Status EmbeddingTables::LoadStateDict(const Context& context,
                                             absl::Span<const NamedTensor> state,
                                             std::optional<EmbeddingSplit> mode) const {
-  SW_ASSIGN_OR_RETURN(const std::vector<NamedTensor> views, StateDict(mode), "load_state_dict");
-  SW_ASSIGN_OR_RETURN(std::vector<Tensor> sources, Match(views, state), "load_state_dict");
+  SW_ASSIGN_OR_RETURN(const std::vector<NamedTensor> views, NamedViews(mode), "load_state_dict");
+  SW_ASSIGN_OR_RETURN(std::vector<Tensor> sources, Match(context, layout_, views, state),
+                      "load_state_dict");
   // All that can fail comes first, and the pins keep its answers true.
   std::vector<ReadPin> pins;
   std::vector<Tensor> own = *remapping_;

@@ -74,11 +74,15 @@ class EmbeddingTables {
   // NAME.weight_qscale and NAME.weight_qbias; and NAME.index_remapping for a pruned table. By
   // default the mode is kScaleAndBias, or kScaleBiasBytes for a table that does not allow that.
   // Only kWholeRows includes the padding of rows, which is zero unless a caller wrote to it.
+  //
+  // After the views comes NAME.weight_format for each table, a new int64 tensor in host memory: its
+  // EmbeddingFormat, its dim, and FP8's exponent bits and bias, or two zeros.
   absl::StatusOr<std::vector<NamedTensor>> StateDict(std::optional<EmbeddingSplit> mode = {}) const;
 
   // Copies `state` into the views of StateDict(mode). It must have exactly their names, sizes and
-  // types, in any order and any layout (InvalidArgument otherwise), and may overlap them. A load
-  // that fails has changed nothing.
+  // types, in any order and any layout (InvalidArgument otherwise), and may overlap them. A
+  // NAME.weight_format must be that of the table, but may be absent, as it is from FBGEMM's views.
+  // A load that fails has changed nothing.
   absl::Status LoadStateDict(const Context& context, absl::Span<const NamedTensor> state,
                              std::optional<EmbeddingSplit> mode = {}) const;
 
@@ -92,6 +96,7 @@ class EmbeddingTables {
         remapping_(std::make_shared<const std::vector<Tensor>>(std::move(remapping))) {}
 
   bool HasEvenRows(const EmbeddingLayout::Table& table) const;
+  absl::StatusOr<std::vector<NamedTensor>> NamedViews(std::optional<EmbeddingSplit> mode) const;
 
   EmbeddingLayout layout_;
   Tensor buffer_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
 #include "gtest/gtest.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/cpu/cpu_backend.h"
@@ -110,7 +111,7 @@ TEST(QuantizeEmbeddings, WritesFbgemmsBytes) {
   EXPECT_EQ(RowHex({3, 3}, kInt8), "000000420000");
   EXPECT_EQ(RowHex({3, 3}, kInt4), "003c004200");
   EXPECT_EQ(RowHex({0.3F, 0.3F}, kInt4), "3780cd34ff");  // The bias rounds up: a negative scale.
-  EXPECT_EQ(RowHex({0x1p-9, 1, 240, 1e9, -1e9}, kFp8), "01387777f7");
+  EXPECT_EQ(RowHex({0x1p-9, 1, 240, 247.9F, -247.9F}, kFp8), "01387777f7");
 }
 
 TEST(QuantizeEmbeddings, NamesARowThatDoesNotFit) {
@@ -130,6 +131,45 @@ TEST(QuantizeEmbeddings, NamesARowThatDoesNotFit) {
   EXPECT_EQ(Hex(tables.buffer()), before);
   SW_ASSERT_OK(QuantizeEmbeddingsInto(context, tables, 0, Counting({2, 4}), 1));
   EXPECT_THAT(Pool(tables, {2}, {0, 1}), ElementsAre(4, 5, 6, 7));
+}
+
+TEST(QuantizeEmbeddings, RefusesWhatFp8WouldClip) {
+  struct Limit {
+    EmbeddingFp8 fp8;
+    float largest;
+    float overflow;  // Halfway to the next power of two.
+  };
+  for (const auto& [fp8, largest, overflow] :
+       {Limit{{4, 7}, 240, 248}, Limit{{5, 15}, 57344, 61440}, Limit{{2, 1}, 3.9375, 3.96875},
+        Limit{{6, 63}, 0.75, 0.875}}) {
+    // Shorter than any vector, and longer than two.
+    for (const int64_t dim : {1, 35}) {
+      const auto quantize = [&](float last) {
+        std::vector<float> values(2 * dim);
+        values.back() = last;
+        return QuantizeEmbeddings(context, {Floats({2, dim}, values)}, {kFp8}, {.fp8 = fp8});
+      };
+      for (const float sign : {1, -1}) {
+        const EmbeddingTables rounded = Ok(quantize(sign * std::nextafter(overflow, 0.0F)));
+        EXPECT_EQ(Pool(rounded, {1}, {0, 1}).back(), sign * largest);
+        EXPECT_THAT(quantize(sign * overflow), Fails(kInvalidArgument, "row 1 ranges from"));
+      }
+      EXPECT_THAT(quantize(3e38F), Fails(kInvalidArgument, absl::StrCat("value is ", largest)));
+    }
+  }
+}
+
+TEST(QuantizeEmbeddings, MakesNoFiniteFloat64Infinite) {
+  const auto quantize = [](double last, EmbeddingFormat format) {
+    return QuantizeEmbeddings(context, {Ok(FromValues<double>(context, {2, 2}, {0, 1, 2, last}))},
+                              {format});
+  };
+  for (const EmbeddingFormat format : {kFp32, kFp16, kFp8, kInt8, kInt4}) {
+    EXPECT_THAT(quantize(-1e300, format), Fails(kInvalidArgument, "row 1 ranges from -1e+300"));
+  }
+  SW_EXPECT_OK(quantize(3.4e38, kFp32));
+  SW_EXPECT_OK(quantize(INFINITY, kFp32));
+  SW_EXPECT_OK(quantize(NAN, kFp16));
 }
 
 TEST(Prepacked, MovesTheScaleAndBias) {
@@ -187,6 +227,62 @@ TEST(Split, AnOddPitchNamesRowAlignment) {
 
 using StateDict = ScratchFolder;
 
+State WithoutFormats(State state) {
+  std::erase_if(state, [](const auto& entry) { return entry.first.ends_with(".weight_format"); });
+  return state;
+}
+
+// One row of 16 bytes, padding included, in each.
+TEST_F(StateDict, IsRefusedByEveryOtherFormatOfTheSameSize) {
+  std::vector<EmbeddingTables> all;
+  const auto add = [&](int64_t dim, EmbeddingFormat format, EmbeddingFp8 fp8 = {}) {
+    all.push_back(Ok(QuantizeEmbeddings(context, {Counting({1, dim})}, {format}, {.fp8 = fp8})));
+  };
+  for (const EmbeddingFormat format : {kFp32, kFp16, kFp8, kInt8, kInt4, kInt2}) add(4, format);
+  for (const EmbeddingFormat format : {kFp16, kFp8, kInt8, kInt4, kInt2}) add(8, format);
+  for (const EmbeddingFp8 fp8 : {EmbeddingFp8{5, 15}, {5, 7}, {4, 8}}) add(4, kFp8, fp8);
+  for (const EmbeddingSplit mode : {kWholeRows, kScaleBiasBytes, kScaleAndBias}) {
+    for (const EmbeddingTables& saved : all) {
+      for (const EmbeddingTables& other : all) {
+        const EmbeddingTables fresh = Ok(EmbeddingTables::Zeros(context, other.layout()));
+        const absl::Status status = fresh.LoadStateDict(context, Ok(saved.StateDict(mode)), mode);
+        if (&other == &saved) {
+          SW_EXPECT_OK(status);
+        } else {
+          EXPECT_THAT(status, Fails(kInvalidArgument, "'table_0.weight_format': the table was"));
+          EXPECT_THAT(Values(fresh.buffer()), Each(0));
+        }
+      }
+    }
+  }
+}
+
+TEST_F(StateDict, RecordsFormatsButNeedsNoRecord) {
+  const EmbeddingTables saved =
+      Ok(QuantizeEmbeddings(context, {Counting({2, 4}), Counting({1, 6})}, {kFp8, kInt4},
+                            {.names = {"a", "b"}, .fp8 = {5, 15}}));
+  const State state = Ok(saved.StateDict());
+  ASSERT_EQ(state.size(), 6);
+  EXPECT_EQ(state[4].first, "a.weight_format");
+  EXPECT_THAT(Values(state[4].second), ElementsAre(6, 4, 5, 15));
+  EXPECT_THAT(Values(state[5].second), ElementsAre(3, 6, 0, 0));
+
+  const EmbeddingTables fresh = Ok(EmbeddingTables::Zeros(context, saved.layout()));
+  const auto load = [&](const Tensor& record) {
+    State changed = state;
+    changed[4].second = record;
+    return fresh.LoadStateDict(context, changed);
+  };
+  EXPECT_THAT(load(Ints({6, 4, 4, 7})),
+              Fails(kInvalidArgument,
+                    "saved as fp8 rows of 4 values with 4 exponent bits and a bias of 7, but this "
+                    "one has fp8 rows of 4 values with 5 exponent bits and a bias of 15"));
+  EXPECT_THAT(load(Ints({262, 4, 5, 15})), Fails(kInvalidArgument, "unknown format, number 262"));
+  EXPECT_THAT(load(Ints({6, 4})), Fails(kInvalidArgument, "not int64 of sizes (4)"));
+  SW_ASSERT_OK(fresh.LoadStateDict(context, WithoutFormats(state)));
+  EXPECT_EQ(Hex(fresh.buffer()), Hex(saved.buffer()));
+}
+
 TEST_F(StateDict, RestoresEveryByteFromSafetensors) {
   const EmbeddingTables saved = MixedTables();
   for (const EmbeddingSplit mode : {kWholeRows, kScaleBiasBytes, kScaleAndBias}) {
@@ -207,7 +303,7 @@ TEST_F(StateDict, ALoadThatFailsChangesNothing) {
   const uint64_t version = fresh.buffer().storage().version();
   // The fault is in the last entry, after all that could have been written.
   const auto load = [&](const std::string& name, const Tensor& tensor) {
-    State state = Ok(MixedTables().StateDict());
+    State state = WithoutFormats(Ok(MixedTables().StateDict()));
     state.back() = {name, tensor};
     return fresh.LoadStateDict(context, state);
   };

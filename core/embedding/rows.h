@@ -36,15 +36,19 @@ EmbeddingRows<Byte> RowsOf(const EmbeddingLayout& layout, int64_t index, Byte* b
   return {buffer + table.offset, table.rows, table.dim, table.pitch, table.format, layout.fp8()};
 }
 
+inline const Context& SerialHost() {
+  static const absl::NoDestructor<Context> host(ContextOptions{.threads = 1});
+  return *host;
+}
+
 // The elements of a tensor as T, row-major, in host memory. A tensor may lie where only its backend
 // can read it, so all that the host inspects comes through here.
 template <typename T>
 struct HostCopy {
   static absl::StatusOr<HostCopy> Of(const Context& context, const Tensor& tensor) {
-    static const absl::NoDestructor<Context> host(ContextOptions{.threads = 1});
-    SW_ASSIGN_OR_RETURN(const Tensor copy, Empty(*host, tensor.sizes(), kDTypeOf<T>));
+    SW_ASSIGN_OR_RETURN(const Tensor copy, Empty(SerialHost(), tensor.sizes(), kDTypeOf<T>));
     SW_ASSIGN_OR_RETURN(const Tensor here, ToHost(context, tensor));
-    SW_RETURN_IF_ERROR(Copy(*host, copy, here));
+    SW_RETURN_IF_ERROR(Copy(SerialHost(), copy, here));
     SW_ASSIGN_OR_RETURN(WritePin pin, copy.PinWrite());
     return HostCopy{absl::MakeSpan(reinterpret_cast<T*>(pin.data()), copy.numel()), std::move(pin)};
   }

@@ -50,16 +50,20 @@ struct EmbeddingFp8 {
   SW_HOST_DEVICE float step() const {
     return FloatFromBits(rebias() - (static_cast<uint32_t>(mantissa_bits() - 1) << 23));
   }
-  // Encoding leaves the highest exponent unused, so by default it saturates at 240.
-  SW_HOST_DEVICE uint32_t max_code() const { return 0x7FU - (1U << mantissa_bits()); }
+  // Encoding leaves the highest exponent unused, so by default the largest value is 240.
+  SW_HOST_DEVICE uint8_t max_code() const { return 0x7FU - (1U << mantissa_bits()); }
+  // The least magnitude that rounds past that code, which is odd: by default 248.
+  SW_HOST_DEVICE float overflow() const {
+    return FloatFromBits(BitsOf(Decode(max_code())) + (1U << (dropped_bits() - 1)));
+  }
 
-  // To nearest, with ties to even. `value` is not NaN.
+  // To nearest, with ties to even. The magnitude of `value` is below overflow().
   SW_HOST_DEVICE uint8_t Encode(float value) const {
     const uint32_t magnitude = BitsOf(value) & ~kFloatSignBit;
     const uint32_t code = magnitude < rebias() + (1U << 23)
                               ? static_cast<uint32_t>(rintf(FloatFromBits(magnitude) / step()))
                               : ShiftRightToEven(magnitude - rebias(), dropped_bits());
-    return static_cast<uint8_t>(BitsOf(value) >> 31 << 7 | (code < max_code() ? code : max_code()));
+    return static_cast<uint8_t>(BitsOf(value) >> 31 << 7 | code);
   }
 
   SW_HOST_DEVICE float Decode(uint8_t bits) const {
@@ -122,7 +126,7 @@ SW_HOST_DEVICE inline float RoundedProduct(float a, float b) {
 // the format cannot hold them:
 //  - an integer row whose minimum or range overflows float16;
 //  - an integer or FP8 row with an infinity or a NaN;
-//  - an FP16 row with a finite value that overflows.
+//  - an FP16 or FP8 row with a finite value that overflows.
 SW_HOST_DEVICE inline bool QuantizeEmbeddingRow(const void* values, int64_t dim,
                                                 EmbeddingFormat format, EmbeddingFp8 fp8,
                                                 std::byte* row) {
@@ -142,6 +146,7 @@ SW_HOST_DEVICE inline bool QuantizeEmbeddingRow(const void* values, int64_t dim,
     } else if (!finite) {
       return false;
     } else if (format == EmbeddingFormat::kFp8) {
+      if (fabsf(value) >= fp8.overflow()) return false;
       StoreUnaligned(row + i, fp8.Encode(value));
     }
     if (value < minimum) minimum = value;

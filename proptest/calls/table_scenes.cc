@@ -107,12 +107,16 @@ void StateDicts(Trial& t) {
   SW_TRY(t, tables->Split(mode));
   auto state = SW_TRY(t, tables->StateDict(mode));
   if (!state) return;
+  const auto first_record = state->end() - tables->layout().table_count();
+  const std::vector records(first_record, state->end());
+  state->erase(first_record, state->end());
   for (auto& [name, tensor] : *state) {
     // Its own rows in reverse need a temporary.
     tensor = t.source().Bool() ? *tensor.Flip({0}) : Input(t, tensor.sizes(), tensor.dtype());
   }
   if (t.Spoils()) state->emplace_back(t.source().Pick({"a.weight", "c"}), state->back().second);
   if (t.Spoils()) state->pop_back();
+  state->insert(state->end(), records.begin(), records.end());
   SW_TRY(t, tables->LoadStateDict(t.context(), *state, mode));
 }
 

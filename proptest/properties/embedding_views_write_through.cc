@@ -113,6 +113,9 @@ absl::Status CheckViews(Source& source, const Context& context, const EmbeddingT
 absl::Status CheckStateDict(Source& source, const Context& context, const EmbeddingTables& tables,
                             std::optional<EmbeddingSplit> mode) {
   SW_ASSIGN_OR_RETURN(auto state, tables.StateDict(mode));
+  const auto first_record = state.end() - tables.layout().table_count();
+  const std::vector records(first_record, state.end());
+  state.erase(first_record, state.end());
   for (auto& [name, tensor] : state) {
     const Operand moved =
         DrawOperand(source, name, tensor.sizes(), tensor.dtype(), Repeats::kNever);
@@ -133,8 +136,40 @@ absl::Status CheckStateDict(Source& source, const Context& context, const Embedd
   SW_CLAIM(absl::IsInvalidArgument(fresh.LoadStateDict(context, broken, mode)), "fault ", fault);
   SW_CLAIM(BytesOf(fresh) == Bytes(tables.buffer().numel()), "fault ", fault);
 
+  // With and without the records of the formats.
+  if (fault % 2 == 0) state.insert(state.begin(), records.begin(), records.end());
   SW_RETURN_IF_ERROR(fresh.LoadStateDict(context, state, mode));
   SW_CLAIM(BytesOf(fresh) == BytesOf(tables));
+  return absl::OkStatus();
+}
+
+// Tables of the same bytes refuse the state dict exactly if they would read it otherwise.
+absl::Status CheckOtherFormats(Source& source, const Context& context,
+                               const EmbeddingTables& tables, const EmbeddingModel& model) {
+  using enum EmbeddingFormat;
+  EmbeddingOptions options = model.options;
+  std::vector<EmbeddingSpec> specs(model.tables.begin(), model.tables.end());
+  bool misread = false;
+  if (source.Bool()) {
+    EmbeddingSpec& spec = specs[source.Int(0, std::ssize(specs) - 1)];
+    const int64_t bits = spec.dim * EmbeddingBits(spec.format);
+    const EmbeddingFormat format = EmbeddingHeaderBytes(spec.format) == 0
+                                       ? source.Pick({kFp8, kFp16, kFp32})
+                                       : source.Pick({kInt8, kInt4, kInt2});
+    misread = format != spec.format;
+    spec = {spec.rows, bits / EmbeddingBits(format), format};
+  } else {
+    options.fp8 = {static_cast<int>(source.Int(2, 6)), source.Pick({7, 15, 8})};
+    misread = options.fp8 != model.options.fp8 &&
+              std::ranges::count(specs, kFp8, &EmbeddingSpec::format) > 0;
+  }
+  source.Reached("other format", misread);
+  SW_ASSIGN_OR_RETURN(const EmbeddingLayout layout, EmbeddingLayout::Make(specs, options));
+  SW_ASSIGN_OR_RETURN(const auto other, EmbeddingTables::Zeros(context, layout));
+  SW_ASSIGN_OR_RETURN(const auto state, tables.StateDict());
+  const absl::Status status = other.LoadStateDict(context, state);
+  SW_CLAIM(misread ? absl::StrContains(status.message(), "was saved as") : status.ok(),
+           status.ToString());
   return absl::OkStatus();
 }
 
@@ -194,14 +229,16 @@ absl::Status EmbeddingViewsWriteThrough(Source& source) {
   SW_RETURN_IF_ERROR(CheckPrepacked(source, context, *tables, model, formats));
   const int mode = static_cast<int>(source.Int(0, 2));
   SW_RETURN_IF_ERROR(CheckViews(source, context, *tables, model, mode, wanted));
-  return CheckStateDict(
-      source, context, *tables,
-      mode == 2 ? std::nullopt : std::optional(static_cast<EmbeddingSplit>(mode)));
+  SW_RETURN_IF_ERROR(
+      CheckStateDict(source, context, *tables,
+                     mode == 2 ? std::nullopt : std::optional(static_cast<EmbeddingSplit>(mode))));
+  return CheckOtherFormats(source, context, *tables, model);
 }
 
 }  // namespace
 
 SW_PROPERTY(EmbeddingViewsWriteThrough, "empty", "permuted", "negative stride", "stride 0",
-            "misaligned", "refused", "prepacked", "odd rows", "scale and bias of several rows");
+            "misaligned", "refused", "prepacked", "odd rows", "other format",
+            "scale and bias of several rows");
 
 }  // namespace stridewise::proptest

@@ -207,7 +207,8 @@ void BindSplits(nb::class_<EmbeddingTables>& tables) {
           },
           "mode"_a = nb::none(),
           nb::sig("def state_dict(self, mode: int | None = None) -> dict[str, Tensor]"),
-          "Those views by name: by default of mode 2, or of mode 1 for rows at odd bytes.")
+          "Those views by name: by default of mode 2, or of mode 1 for rows at odd bytes.\n\n"
+          "NAME.weight_format follows for each table, so that no other format can misread it.")
       .def(
           "load_state_dict",
           [](Self self, nb::handle state_dict, std::optional<Int> mode) {
@@ -219,8 +220,8 @@ void BindSplits(nb::class_<EmbeddingTables>& tables) {
           "state_dict"_a, "mode"_a = nb::none(),
           nb::sig("def load_state_dict(self, state_dict: dict[str, typing.Any], mode: int | None = "
                   "None) -> None"),
-          "Copies into the views of state_dict(mode). A wrong name, shape or dtype changes "
-          "nothing.")
+          "Copies into the views of state_dict(mode). A wrong name, shape, dtype or recorded "
+          "format changes nothing.")
       .def(
           "with_index_remapping",
           [](Self self, const std::vector<Tensor>& maps) {

@@ -46,6 +46,10 @@ def draw_twins(rng, formats=FORMATS, dim=None, shared=2, **settings):
     weights = [draw_weights(rng, rng.randint(2, 9), dim) for dim in dims]
     features = [*range(len(formats)), *rng.choices(range(len(formats)), k=rng.randint(0, shared))]
     exponent_bits, exponent_bias = rng.choice([(4, 7), (5, 15), (3, 2)])
+    fp8 = FP8QuantizationConfig(exponent_bits, exponent_bias)
+    for table, name in zip(weights, formats, strict=True):
+        if name == "fp8":  # FBGEMM clips what we refuse.
+            table.clamp_(-fp8.get("max_position"), fp8.get("max_position"))
     options = {
         "row_alignment": rng.choice([1, 4, 16]),
         "cacheline_alignment": rng.random() < 0.7,
@@ -60,7 +64,6 @@ def draw_twins(rng, formats=FORMATS, dim=None, shared=2, **settings):
     theirs = IntNBitTableBatchedEmbeddingBagsCodegen(specs, device="cpu", **options, **settings)
     theirs.initialize_weights()
     theirs.weights_host.zero_()
-    fp8 = FP8QuantizationConfig(exponent_bits, exponent_bias)
     theirs.assign_embedding_weights(
         [quantize_embs(w, SparseType(name), fp8) for w, name in zip(weights, formats, strict=True)]
     )
@@ -216,6 +219,65 @@ def test_a_state_dict_survives_safetensors(mode, tmp_path):
     assert not any(fresh.buffer.tolist())
     fresh.load_state_dict(state, mode)
     assert fresh.buffer.tolist() == saved.buffer.tolist()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_fbgemms_views_load_as_a_state_dict(seed):
+    ours, theirs = draw_twins(random.Random(seed))
+    ours.buffer.fill_(0)
+    state = {}
+    for name, (weight, header) in zip(ours.names, theirs.split_embedding_weights(), strict=True):
+        state[f"{name}.weight"] = weight
+        if header is not None:
+            state[f"{name}.weight_qscaleshift"] = header
+    ours.load_state_dict(state, 1)
+    assert_equal(ours.buffer, theirs.weights_host)
+
+
+@pytest.mark.parametrize(
+    "first, second",
+    [
+        ((4, "fp8", {}), (4, "fp8", {"fp8_exponent_bits": 5, "fp8_exponent_bias": 15})),
+        ((4, "fp8", {}), (4, "fp8", {"fp8_exponent_bias": 8})),
+        ((4, "fp16", {}), (8, "fp8", {})),
+        ((4, "int8", {}), (8, "int4", {})),
+    ],
+)
+def test_a_stored_state_dict_is_refused_by_another_format(first, second, tmp_path):
+    both = [
+        sw.EmbeddingTables.quantize([torch.ones(3, dim)], bits=bits, **options)
+        for dim, bits, options in (first, second)
+    ]
+    for saved, other in both, both[::-1]:
+        sw.save_safetensors(saved.state_dict(), tmp_path / "tables.safetensors")
+        with pytest.raises(ValueError, match=f"was saved as {saved.formats[0]}"):
+            other.load_state_dict(load_file(tmp_path / "tables.safetensors"))
+        assert_equal(other.dequantize(0), torch.ones(other.shapes[0]))
+
+
+@pytest.mark.parametrize("bits, bias", [(4, 7), (5, 15), (3, 2), (2, 0), (6, 31)])
+def test_fp8_refuses_exactly_the_rows_that_fbgemm_clips(bits, bias):
+    fp8 = FP8QuantizationConfig(bits, bias)
+    options = {"bits": "fp8", "fp8_exponent_bits": bits, "fp8_exponent_bias": bias}
+    tables = sw.EmbeddingTables.zeros([(1, 32)], **options)
+    half_step = 2.0 ** (2**bits - 2 - bias) * 2.0 ** (bits - 8)
+    for value in torch.linspace(0.9, 1.3, 41) * fp8.get("max_position"):
+        row = value.expand(1, 32).contiguous()
+        codes, _ = quantize_embs(row, SparseType.FP8, fp8)
+        theirs = torch.ops.fbgemm.HFP8QuantizedToFloat(codes, bits, bias)
+        if value - theirs[0, 0] < half_step or value <= fp8.get("max_position"):
+            tables.quantize_rows_(0, row)
+            assert_equal(tables.dequantize(0), theirs)
+        else:
+            with pytest.raises(ValueError, match="row 0 .* overflows fp8"):
+                tables.quantize_rows_(0, row)
+
+
+def test_a_very_long_bag_has_pytorchs_bits():
+    weights = randn(random.Random(0), 50, 8).abs()
+    indices, offsets = torch.arange(1 << 18) % 50, torch.tensor([0, 1 << 18])
+    wanted = torch.nn.functional.embedding_bag(indices, weights, offsets[:1], mode="sum")
+    assert_equal(sw.EmbeddingTables.quantize([weights], bits=32).lookup(indices, offsets), wanted)
 
 
 def test_out_and_pieces():
