@@ -55,6 +55,15 @@ absl::StatusOr<Tensor> NewGradient(const Context& context, const Tensor& operand
                          expanded.numel() == operand.numel() ? operand.dtype() : DType::kFloat32);
 }
 
+// The queries that share a row of the mask add to its gradient one after another. float32 would
+// drift if they are many, and then the rows are few enough for float64 to cost little.
+DType MaskSumType(const Tensor& mask, const Tensor& statistics) {
+  constexpr int64_t kMostFloat32Terms = 128;
+  const int64_t queries = statistics.numel() / kAttentionStatistics;
+  const int64_t rows = mask.numel() / mask.sizes().back();
+  return queries / rows > kMostFloat32Terms ? DType::kFloat64 : DType::kFloat32;
+}
+
 absl::StatusOr<AttentionGradients> Backward(const Context& context, AttentionCall& call,
                                             const Tensor* const (&wanted)[4],
                                             const Tensor& statistics) {
@@ -75,8 +84,8 @@ absl::StatusOr<AttentionGradients> Backward(const Context& context, AttentionCal
     const bool zero =
         call.trivial() || (of_mask && (operand.rank() == 0 || operand.sizes().back() == 1));
     if (zero || of_mask) {
-      SW_ASSIGN_OR_RETURN(
-          gradients[i], Zeros(context, operand.sizes(), zero ? operand.dtype() : DType::kFloat32));
+      const DType dtype = zero ? operand.dtype() : MaskSumType(operand, statistics);
+      SW_ASSIGN_OR_RETURN(gradients[i], Zeros(context, operand.sizes(), dtype));
     } else {
       SW_ASSIGN_OR_RETURN(gradients[i],
                           NewGradient(context, operand, call.plan().operands[i].layout.sizes()));

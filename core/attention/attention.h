@@ -17,11 +17,11 @@
 // Scores are float32. If those of a query are off by at most e, which matmul/matmul.h bounds, its
 // output is off by at most
 //
-//   (exp(2 * e) - 1 + (S + 256) * 2^-22) * sum(weight * |value|) + 2^-99 * sum(|value|)
+//   (exp(2 * e) - 1 + 2^-14) * sum(weight * |value|) + 2^-99 * sum(|value|)
 //
-// before it is rounded to its type. Where bfloat16 dot instructions are used, weights are rounded
-// to bfloat16, which adds 2^-8 to the first factor. On one backend and processor, neither layouts
-// nor threads change any bit, apart from those of a NaN.
+// before it is rounded to its type, however many keys there are. Where bfloat16 dot instructions
+// are used, weights are rounded to bfloat16, which adds 2^-8 to the first factor. On one backend
+// and processor, neither layouts nor threads change any bit, apart from those of a NaN.
 
 #ifndef STRIDEWISE_CORE_ATTENTION_ATTENTION_H_
 #define STRIDEWISE_CORE_ATTENTION_ATTENTION_H_

@@ -56,6 +56,7 @@ sw_library(
         ":arithmetic_simd",
         ":attention_blocks",
         ":embedding_simd",
+        ":long_sums",
         ":matmul_simd",
         ":permute",
         ":short_runs",
@@ -154,6 +155,20 @@ sw_library(
     ],
 )
 
+sw_library(
+    name = "long_sums",
+    srcs = ["long_sums.cc"],
+    hdrs = ["long_sums.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":arithmetic_simd",
+        ":matmul_simd",
+        ":simd",
+        "//core/base:dtype",
+        "//core/numeric",
+    ],
+)
+
 _PER_TARGET_EMBEDDING_SOURCES = [
     "embedding_lookup.cc",
     "embedding_quantize.cc",
@@ -190,6 +205,7 @@ sw_library(
     textual_hdrs = ["attention_softmax.cc"],
     visibility = ["//visibility:private"],
     deps = [
+        ":long_sums",
         ":matmul_simd",
         ":simd",
         "//core/base:checked_int",
@@ -293,6 +309,21 @@ sw_test(
         ":cpu_backend",
         ":reference_backend",
         ":targets",
+        "//core/matmul",
+        "//core/ops",
+        "//core/testing",
+        "@highway//:hwy",
+    ],
+)
+
+sw_test(
+    name = "long_sums_test",
+    optimize = True,
+    deps = [
+        ":cpu_backend",
+        ":reference_backend",
+        ":targets",
+        "//core/attention",
         "//core/matmul",
         "//core/ops",
         "//core/testing",

@@ -106,6 +106,8 @@ class Summation {
   static constexpr int64_t kWantedPieces = 64;
   static constexpr int64_t kLeastSlabElements = int64_t{1} << 16;
   static constexpr int64_t kTotalBytes = 8;
+  static constexpr int64_t kLeafRuns = 128;
+  static constexpr int64_t kBranches = 32;
 
   static bool RunsAcrossResults(const SumArgs& args) {
     constexpr int64_t kShortRun = 16;
@@ -126,11 +128,31 @@ class Summation {
   }
 
   void AddSlab(int64_t group, int64_t slab, std::byte* totals) const {
+    const int64_t first = slab * slab_terms_;
+    const int64_t end = first + std::min(slab_terms_, terms_ - first);
+    if (args_.src_dtype == DType::kFloat64) return AddInParts(group, first, end, totals);
+    AddTerms(group, first, end, totals);
+  }
+
+  // The totals of float64 terms have no bits to spare, so a long sum of them is a tree of short
+  // ones.
+  void AddInParts(int64_t group, int64_t first, int64_t end, std::byte* totals) const {
+    int64_t part =
+        kLeafRuns * (width_ > 1 ? 1 : std::min(args_.summed.dims[0].size, kTileElements));
+    if (end - first <= part) return AddTerms(group, first, end, totals);
+    while (part * kBranches < end - first) part *= kBranches;
+    alignas(64) std::byte subtotals[kTileBytes];
+    for (; first < end; first += part) {
+      std::memset(subtotals, 0, group_bytes());
+      AddInParts(group, first, std::min(first + part, end), subtotals);
+      AccumulateRun(totals, subtotals, total_dtype_, width_);
+    }
+  }
+
+  void AddTerms(int64_t group, int64_t term, int64_t end, std::byte* totals) const {
     const std::byte* src = args_.src + Offset(group, SumArgs::kSrc);
     const auto& inner = args_.summed.dims[0];
     const int64_t width = Width(group);
-    int64_t term = slab * slab_terms_;
-    const int64_t end = term + std::min(slab_terms_, terms_ - term);
     while (term < end) {
       const std::byte* first = src + OffsetAt(args_.summed, 0, 0, term);
       if (width_ > 1) {

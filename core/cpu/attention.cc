@@ -1,12 +1,14 @@
 #include "stridewise/core/cpu/attention.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/cpu/attention_blocks.h"
 #include "stridewise/core/cpu/attention_softmax.h"
+#include "stridewise/core/cpu/long_sums.h"
 #include "stridewise/core/cpu/matmul_panel.h"
 #include "stridewise/core/kernel/attention_args.h"
 
@@ -34,7 +36,9 @@ class ForwardTask {
                 scratch.Take(RunFloats(sizes_, sizes_.value_dim))),
         scores_(scratch.Take(RunFloats(sizes_, 1))),
         queries_(scratch.Take(most_strips * query_floats_)),
-        outputs_(scratch.Take(most_strips * output_squares_ * kSquareFloats)) {}
+        outputs_(scratch.Take(most_strips * output_squares_ * kSquareFloats)),
+        totals_(scratch.Take(
+            LongSums::Room(most_strips * output_squares_ * kSquareFloats, sizes_.keys))) {}
 
   void Run(KeyHead head, int64_t first_strip, int64_t strips) {
     int64_t keys = 0;
@@ -53,6 +57,12 @@ class ForwardTask {
   }
 
  private:
+  // The part of a query's softmax that has left its QueryState, with the outputs' totals.
+  struct Carried {
+    float largest;
+    double sum;
+  };
+
   float* Queries(int64_t slot) const { return queries_ + slot * query_floats_; }
   float* Outputs(int64_t slot, int64_t square = 0) const {
     return outputs_ + (slot * output_squares_ + square) * kSquareFloats;
@@ -72,13 +82,35 @@ class ForwardTask {
   void Attend(const Strip& strip, int64_t slot, const KeyRun& run) {
     const KeyRun seen = run.SeenBy(strip);
     if (seen.count == 0) return;
+    if (LongSums::CarriesAfter(seen.first)) Carry(strip, slot, seen.first, /*last=*/false);
     keys_.Dots(seen, Queries(slot), strip.rows(), scores_);
     FoldScores({problem_, states_[slot], strip.rows(), seen.first, seen.count, scores_},
                Outputs(slot), output_squares_, paired_);
     values_.AddWeighted(seen, scores_, strip.rows(), Outputs(slot));
   }
 
+  // After `keys` keys. The totals catch up with the largest score only here, and in float64, so a
+  // score that keeps rising costs them no accuracy.
+  void Carry(const Strip& strip, int64_t slot, int64_t keys, bool last) {
+    for (int64_t row = 0; row < strip.rows(); ++row) {
+      QueryState& state = states_[slot][row];
+      Carried& carried = carried_[slot][row];
+      if (keys == kCarryTerms) carried = {state.largest, 0};
+      const double decay =
+          carried.largest == state.largest ? 1 : std::exp(double{carried.largest} - state.largest);
+      carried = {state.largest, carried.sum * decay + state.sum};
+      state.sum = last ? static_cast<float>(carried.sum) : 0;
+      for (int64_t square = 0; square < output_squares_; ++square) {
+        float* const line = Outputs(slot, square) + row * kPanelCols;
+        const LongSums sums(line, totals_ + LongSums::Room(line - outputs_, sizes_.keys),
+                            kPanelCols);
+        last ? sums.Finish(keys, decay) : sums.Continue(keys, decay);
+      }
+    }
+  }
+
   void Finish(const Strip& strip, int64_t slot) {
+    if (strip.visible_keys() > kCarryTerms) Carry(strip, slot, strip.visible_keys(), /*last=*/true);
     const QueryState* const states = states_[slot];
     for (int64_t row = 0; row < strip.rows(); ++row) {
       const float share = states[row].sum == 0 ? 0 : 1 / states[row].sum;
@@ -107,7 +139,9 @@ class ForwardTask {
   float* const scores_;
   float* const queries_;
   float* const outputs_;
+  float* const totals_;
   QueryState states_[kMaxTaskStrips][kStripRows];
+  Carried carried_[kMaxTaskStrips][kStripRows];
 };
 
 }  // namespace

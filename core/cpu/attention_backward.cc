@@ -4,9 +4,11 @@
 #include <numeric>
 
 #include "stridewise/core/base/checked_int.h"
+#include "stridewise/core/cpu/arithmetic_runs.h"
 #include "stridewise/core/cpu/attention.h"
 #include "stridewise/core/cpu/attention_blocks.h"
 #include "stridewise/core/cpu/attention_softmax.h"
+#include "stridewise/core/cpu/long_sums.h"
 #include "stridewise/core/cpu/matmul_panel.h"
 #include "stridewise/core/cpu/move.h"
 #include "stridewise/core/kernel/attention_args.h"
@@ -39,13 +41,20 @@ class RunGradient {
               Scratch& scratch)
       : output_(output),
         cols_(cols),
+        queries_(sizes.group() * sizes.queries),
         sums_(scratch.Take(RunFloats(sizes, cols))),
+        totals_(scratch.Take(LongSums::Room(RunFloats(sizes, cols), queries_))),
         transposed_(scratch.Take(cols * kTransposedStride)) {}
 
   bool wanted() const { return output_.data != nullptr; }
 
   void Begin(const KeyRun& run) const {
     std::fill_n(sums_, run.squares() * cols_ * kPanelCols, 0.0F);
+  }
+
+  // Before each strip, whether or not it sees the run.
+  void Continue(const KeyRun& run, int64_t strip) const {
+    if (wanted()) LongSumsOf(run).Continue(strip * kStripRows);
   }
 
   // Keeps the decoded rows of a strip for Add.
@@ -66,6 +75,7 @@ class RunGradient {
   }
 
   void Finish(const KeyRun& run, float factor) const {
+    LongSumsOf(run).Finish(queries_);
     Scale(sums_, run.squares() * cols_ * kPanelCols, factor);
     const OutputTile matrix{output_.Address(run.head.batch, run.head.index, run.first),
                             output_.row_stride, output_.col_stride};
@@ -79,9 +89,15 @@ class RunGradient {
   }
 
  private:
+  LongSums LongSumsOf(const KeyRun& run) const {
+    return {sums_, totals_, run.squares() * cols_ * kPanelCols};
+  }
+
   const AttentionOutput& output_;
   const int64_t cols_;
+  const int64_t queries_;  // The terms of each sum.
   float* const sums_;
+  float* const totals_;
   float* const transposed_;
 };
 
@@ -110,18 +126,24 @@ class BackwardTask {
         upstream_(scratch.Take(kStripRows * StripStride(sizes_.value_dim))),
         outputs_(scratch.Take(kStripRows * StripStride(sizes_.value_dim))),
         means_(scratch.Take(most_strips * kStripRows)),
-        query_sums_(scratch.Take(of_queries_ ? most_strips * strip_sums_ : 0)) {}
+        query_sums_(scratch.Take(of_queries_ ? most_strips * strip_sums_ : 0)),
+        query_totals_(scratch.Take(
+            of_queries_ ? LongSums::Room(most_strips * strip_sums_, sizes_.keys) : 0)) {}
 
   // For the query's gradient `keys` are all of them, and for the others `strips` are.
   void Run(KeyHead head, Range strips, Range keys) {
     const int64_t count = strips.end - strips.begin;
     std::fill_n(query_sums_, of_queries_ ? count * strip_sums_ : 0, 0.0F);
+    const LongSums query_gradients(query_sums_, query_totals_, count * strip_sums_);
     for (int64_t first = keys.begin; first < keys.end; first += kBlockKeys) {
       const KeyRun run{head, first, std::min(kBlockKeys, keys.end - first)};
       bool decoded = false;
+      if (of_queries_) query_gradients.Continue(first);
       key_gradient_.Begin(run);
       value_gradient_.Begin(run);
       for (int64_t i = 0; i < count; ++i) {
+        key_gradient_.Continue(run, i);
+        value_gradient_.Continue(run, i);
         const Strip strip(problem_, head, strips.begin + i);
         const KeyRun seen = run.SeenBy(strip);
         if (seen.count == 0) continue;
@@ -133,7 +155,9 @@ class BackwardTask {
       if (key_gradient_.wanted()) key_gradient_.Finish(run, problem_.scale);
       if (value_gradient_.wanted()) value_gradient_.Finish(run, 1);
     }
-    for (int64_t i = 0; i < count && of_queries_; ++i) {
+    if (!of_queries_) return;
+    query_gradients.Finish(sizes_.keys);
+    for (int64_t i = 0; i < count; ++i) {
       Scale(query_sums_ + i * strip_sums_, strip_sums_, problem_.scale);
       Strip(problem_, head, strips.begin + i)
           .Store(args_.query_gradient, sizes_.head_dim, query_sums_ + i * strip_sums_);
@@ -153,8 +177,8 @@ class BackwardTask {
     strip.Decode(args_.output, sizes_.value_dim, outputs_);
     for (int64_t row = 0; row < strip.rows(); ++row) {
       const int64_t start = row * StripStride(sizes_.value_dim);
-      means[row] = std::transform_reduce(outputs_ + start, outputs_ + start + sizes_.value_dim,
-                                         upstream_ + start, 0.0F);
+      means[row] = static_cast<float>(std::transform_reduce(
+          outputs_ + start, outputs_ + start + sizes_.value_dim, upstream_ + start, 0.0));
     }
   }
 
@@ -193,10 +217,16 @@ class BackwardTask {
   void AddToMask(const Strip& strip, const KeyRun& seen) const {
     strip.ForEachRow(args_.mask_gradient, [&](int64_t row, std::byte* at) {
       for (int64_t square = 0; square < seen.squares(); ++square) {
-        float* const sums = reinterpret_cast<float*>(at) + seen.first + square * kPanelCols;
+        const int64_t first = seen.first + square * kPanelCols;
         const float* const terms = score_gradients_ + square * kSquareFloats + row * kPanelCols;
         const int64_t count = seen.CountIn(square);
-        for (int64_t i = 0; i < count; ++i) sums[i] += terms[i];
+        if (args_.mask_gradient.dtype == DType::kFloat64) {
+          AccumulateRun(at + first * sizeof(double), reinterpret_cast<const std::byte*>(terms),
+                        DType::kFloat32, count);
+        } else {
+          float* const sums = reinterpret_cast<float*>(at) + first;
+          for (int64_t i = 0; i < count; ++i) sums[i] += terms[i];
+        }
       }
     });
   }
@@ -219,6 +249,7 @@ class BackwardTask {
   float* const outputs_;
   float* const means_;
   float* const query_sums_;
+  float* const query_totals_;
 };
 
 int64_t ScratchFloats(const AttentionBackwardArgs& args, int64_t most_strips) {

@@ -9,6 +9,7 @@
 
 #include "hwy/aligned_allocator.h"
 #include "stridewise/core/cpu/convert.h"
+#include "stridewise/core/cpu/long_sums.h"
 #include "stridewise/core/cpu/lookahead.h"
 #include "stridewise/core/cpu/matmul_pack.h"
 #include "stridewise/core/cpu/matmul_panel.h"
@@ -18,6 +19,7 @@ namespace stridewise::cpu {
 namespace {
 
 static_assert(kPackSide == kPanelCols);
+static_assert(kPanelCols == kChunkDepth && kCarryTerms % kBlockKeys == 0);
 
 // About how many multiply-adds take as long as moving a byte, which is what CpuTuning counts.
 constexpr double kProductsPerByte = 4;
@@ -91,10 +93,17 @@ void RunMatrix::DecodeForDots(const KeyRun& run) const {
 
 void RunMatrix::Dots(const KeyRun& seen, const float* strip, int64_t rows, float* squares) const {
   const auto multiply = paired_ ? &MultiplyPairedPanel : &MultiplyPanel;
-  for (int64_t square = 0; square < seen.squares(); ++square) {
-    multiply({squares + square * kSquareFloats, strip, StripStride(cols_),
-              floats_ + square * cols_ * kPanelCols, rows, seen.CountIn(square), cols_,
-              /*accumulate=*/false});
+  alignas(64) float totals[2 * kSquareFloats];
+  for (int64_t square = 0; square < seen.squares(); ++square, squares += kSquareFloats) {
+    const LongSums dots(squares, totals, rows * kPanelCols);
+    for (int64_t done = 0; done < cols_; done += kCarryTerms) {
+      const int64_t step = paired_ ? done / 2 : done;
+      dots.Continue(done);
+      multiply({squares, strip + step, StripStride(cols_),
+                floats_ + (square * cols_ + step) * kPanelCols, rows, seen.CountIn(square),
+                std::min(kCarryTerms, cols_ - done), /*accumulate=*/false});
+    }
+    dots.Finish(cols_);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "hwy/aligned_allocator.h"
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/cpu/convert.h"
+#include "stridewise/core/cpu/long_sums.h"
 #include "stridewise/core/cpu/lookahead.h"
 #include "stridewise/core/cpu/matmul_pack.h"
 #include "stridewise/core/cpu/matmul_panel.h"
@@ -24,13 +25,14 @@
 namespace stridewise::cpu {
 namespace {
 
-static_assert(kPackSide == kPanelCols);
+static_assert(kPackSide == kPanelCols && kPackSide % kChunkDepth == 0);
 
 constexpr int64_t kMaxBlockRows = 256;
 constexpr int64_t kMaxBlockCols = 4096;
 constexpr int64_t kMaxSums = int64_t{128} << 10;
 constexpr int64_t kMaxSlabElements = int64_t{64} << 10;
 constexpr int64_t kMaxPanelDepth = 2 * kPackSide;
+static_assert(kCarryTerms % kMaxPanelDepth == 0);
 // Keeps the rows of a slab out of each other's cache sets.
 constexpr int64_t kSlabPadding = 16;
 // About how many multiply-adds take as long as moving a byte, which is what CpuTuning counts.
@@ -44,7 +46,8 @@ struct Plan {
   int64_t blocks() const { return CeilDiv(product.rows, block.rows) * blocks_across(); }
   int64_t slab_stride() const { return slab_depth + kSlabPadding; }
   int64_t scratch_floats() const {
-    return kMaxPanelDepth * kPanelCols + block.rows * (slab_stride() + block.cols);
+    return kMaxPanelDepth * kPanelCols + block.rows * (slab_stride() + block.cols) +
+           LongSums::Room(block.rows * block.cols, product.depth);
   }
 
   MatmulProduct product;
@@ -120,7 +123,8 @@ class Task {
         cols_(std::min(plan.block.cols, product_.cols - col_)),
         panel_(scratch),
         slab_(panel_ + kMaxPanelDepth * kPanelCols),
-        sums_(slab_ + plan.block.rows * plan.slab_stride()) {}
+        sums_(slab_ + plan.block.rows * plan.slab_stride()),
+        totals_(sums_ + plan.block.rows * plan.block.cols) {}
 
   void Run() {
     int64_t start = 0;
@@ -135,13 +139,20 @@ class Task {
         AimLookahead(start, depth, col, ahead);
         if (depth == 0) std::fill_n(sums, rows_ * kPanelCols, 0.0F);
         AddSlab(start, depth, col, sums, ahead);
-        if (last) Store(col, sums);
+        if (!last) continue;
+        LongSumsAt(sums).Finish(product_.depth);
+        Store(col, sums);
       }
       start += depth;
     } while (start < product_.depth);
   }
 
  private:
+  // Of the panel whose sums are there.
+  LongSums LongSumsAt(float* sums) const {
+    return {sums, totals_ + LongSums::Room(sums - sums_, product_.depth), rows_ * kPanelCols};
+  }
+
   void PackSlab(int64_t start, int64_t depth) {
     Lookahead none;
     for (int64_t r = 0; r < rows_; r += kPackSide) {
@@ -175,6 +186,7 @@ class Task {
       const int64_t panel_depth = std::min(plan_.panel_depth, depth - k);
       float* square = panel_;
       for (int64_t r = 0; r < panel_depth; r += kPackSide) square = right.PackNext(square, ahead);
+      LongSumsAt(sums).Continue(start + k);
       const PanelProduct product{sums,
                                  slab_ + (plan_.paired ? k / 2 : k),
                                  plan_.slab_stride(),
@@ -220,6 +232,7 @@ class Task {
   float* const panel_;
   float* const slab_;
   float* const sums_;  // Panel after panel, each (rows_, kPanelCols).
+  float* const totals_;
 };
 
 // In multiply-adds. Decoding and storing an element each cost about as much as a few.

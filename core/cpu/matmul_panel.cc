@@ -50,35 +50,38 @@ void MultiplyTile(const PanelProduct& product, int64_t row, int64_t col) {
   const float* const b = product.b + col;
   const int64_t a_stride = product.a_stride;
   const int64_t steps = kPaired ? (product.depth + 1) / 2 : product.depth;
+  constexpr int64_t kChunkSteps = kPaired ? kChunkDepth / 2 : kChunkDepth;
 
-  Floats sums[kRows][kVectors];
-  HWY_UNROLL(6)
-  for (int r = 0; r < kRows; ++r) {
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) {
-      sums[r][v] =
-          product.accumulate ? hn::LoadU(d, out + r * kPanelCols + v * kLanes) : hn::Zero(d);
-    }
-  }
-  HWY_UNROLL(2)
-  for (int64_t k = 0; k < steps; ++k) {
-    Floats right[kVectors];
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, b + k * kPanelCols + v * kLanes);
+  for (int64_t first = 0; first < steps; first += kChunkSteps) {
+    Floats sums[kRows][kVectors];
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) {
-      const Floats left = hn::Set(d, a[r * a_stride + k]);
       HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] = AddProduct<kPaired>(left, right[v], sums[r][v]);
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
+    }
+    const int64_t end = std::min(first + kChunkSteps, steps);
+    HWY_UNROLL(2)
+    for (int64_t k = first; k < end; ++k) {
+      Floats right[kVectors];
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, b + k * kPanelCols + v * kLanes);
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) {
+        const Floats left = hn::Set(d, a[r * a_stride + k]);
+        HWY_UNROLL(8)
+        for (int v = 0; v < kVectors; ++v) {
+          sums[r][v] = AddProduct<kPaired>(left, right[v], sums[r][v]);
+        }
       }
     }
-  }
-  HWY_UNROLL(6)
-  for (int r = 0; r < kRows; ++r) {
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) {
-      hn::StoreU(sums[r][v], d, out + r * kPanelCols + v * kLanes);
+    const bool accumulate = product.accumulate || first > 0;
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) {
+        float* const to = out + r * kPanelCols + v * kLanes;
+        hn::StoreU(accumulate ? hn::Add(hn::LoadU(d, to), sums[r][v]) : sums[r][v], d, to);
+      }
     }
   }
 }

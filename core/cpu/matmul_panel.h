@@ -1,7 +1,7 @@
 // The inner loop of a matrix product, on floats that are already in the cache.
 //
-// Each sum takes its terms in order of depth, whatever the sizes. How a caller splits a product
-// into panels therefore changes no bit.
+// Each chunk of kChunkDepth terms is added up from zero, in order of depth, and then joins its sum.
+// How a caller splits a product into panels of whole chunks therefore changes no bit.
 
 #ifndef STRIDEWISE_CORE_CPU_MATMUL_PANEL_H_
 #define STRIDEWISE_CORE_CPU_MATMUL_PANEL_H_
@@ -11,6 +11,7 @@
 namespace stridewise::cpu {
 
 inline constexpr int64_t kPanelCols = 64;
+inline constexpr int64_t kChunkDepth = 64;
 
 // sums (rows, cols) = a (rows, depth) times b (depth, cols). All are row-major, and the rows of
 // `sums` and `b` are kPanelCols long: columns after `cols` may be read and written too.
@@ -21,7 +22,7 @@ struct PanelProduct {
   const float* b;
   int64_t rows;
   int64_t cols;
-  int64_t depth;
+  int64_t depth;    // At least 1.
   bool accumulate;  // Whether to go on from the present sums, rather than from zero.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <vector>
@@ -40,6 +41,11 @@ void AddScaled(std::vector<double>& sums, double factor, const AttentionInput& t
   for (int64_t c = 0; c < std::ssize(sums); ++c) {
     sums[c] += factor * terms.At(row.batch, row.head, row.index, c);
   }
+}
+
+template <typename T>
+void AddTo(std::byte* sum, double term) {
+  StoreUnaligned(sum, static_cast<T>(LoadUnaligned<T>(sum) + term));
 }
 
 struct Softmax {
@@ -108,8 +114,8 @@ void BackwardOfHead(const AttentionBackwardArgs& args, int64_t batch, int64_t ke
       AddScaled(key_gradients[j], of_score * problem.scale, problem.query, query);
       AddScaled(value_gradients[j], weights[j], args.output_gradient, query);
       if (const AttentionOutput& mask = args.mask_gradient; mask.data != nullptr) {
-        const double sum = mask.At(batch, query.head, query.index, j) + of_score;
-        mask.Set(batch, query.head, query.index, j, static_cast<float>(sum));
+        std::byte* const sum = mask.Address(batch, query.head, query.index, j);
+        mask.dtype == DType::kFloat64 ? AddTo<double>(sum, of_score) : AddTo<float>(sum, of_score);
       }
     }
     Write(args.query_gradient, query, query_gradient);

@@ -69,15 +69,16 @@ void BinaryIn(const BinaryArgs& args) {
   });
 }
 
-template <typename T>
+template <typename T, typename Total = T>
 void SumIn(const SumArgs& args) {
   ForEachPoint(args.kept, [&](std::array<int64_t, 2> at) {
-    T total = 0;
+    Total total = 0;
     ForEachPoint(args.summed, [&](std::array<int64_t, 1> term) {
       const std::byte* element = args.src + at[SumArgs::kSrc] + term[0];
-      total = Apply(BinaryOp::kAdd, total, Load<T>(element, args.src_dtype));
+      total = Apply(BinaryOp::kAdd, total, Total{Load<T>(element, args.src_dtype)});
     });
-    Convert(args.dst + at[SumArgs::kDst], args.dst_dtype, &total, kDTypeOf<T>);
+    const auto sum = static_cast<T>(total);
+    Convert(args.dst + at[SumArgs::kDst], args.dst_dtype, &sum, kDTypeOf<T>);
   });
 }
 
@@ -153,7 +154,11 @@ class Reference final : public Backend {
   }
 
   absl::Status Sum(const SumArgs& args, ThreadPool& /*pool*/) const override {
-    IsFloating(args.src_dtype) ? SumIn<double>(args) : SumIn<int64_t>(args);
+    if (args.src_dtype == DType::kFloat64) {
+      SumIn<double, long double>(args);
+    } else {
+      IsFloating(args.src_dtype) ? SumIn<double>(args) : SumIn<int64_t>(args);
+    }
     return absl::OkStatus();
   }
 
@@ -248,11 +253,11 @@ class Reference final : public Backend {
       const MatmulProduct& product = args.products[i];
       for (int64_t row = 0; row < product.rows; ++row) {
         for (int64_t col = 0; col < product.cols; ++col) {
-          float sum = 0;
+          double total = 0;
           for (int64_t k = 0; k < product.depth; ++k) {
-            sum += product.a.At(row, k) * product.b.At(k, col);
+            total += double{product.a.At(row, k)} * product.b.At(k, col);
           }
-          sum = args.epilogue.Apply(sum, row, col);
+          const float sum = args.epilogue.Apply(static_cast<float>(total), row, col);
           Convert(product.out + row * product.out_row_stride + col * product.out_col_stride,
                   args.out_dtype, &sum, DType::kFloat32);
         }

@@ -109,8 +109,8 @@ struct AttentionBackwardArgs {
   AttentionOutput query_gradient;
   AttentionOutput key_gradient;
   AttentionOutput value_gradient;
-  // float32, with aligned elements and contiguous rows. It is added to rather than set, and a
-  // stride of 0 sums over that dimension.
+  // float32 or, beyond At and Set, float64, with aligned elements and contiguous rows. It is added
+  // to rather than set, and a stride of 0 sums over that dimension.
   AttentionOutput mask_gradient;
 };
 

@@ -98,7 +98,7 @@ struct MatmulProduct {
   int64_t out_col_stride;
 };
 
-// Independent products, summed in float32 and rounded once to `out_dtype`. Backends agree within
+// Independent products, whose float32 sums are rounded once to `out_dtype`. Backends agree within
 // the bound in matmul/matmul.h, not bit for bit.
 struct MatmulArgs {
   const MatmulProduct* products;  // In host memory.

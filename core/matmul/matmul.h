@@ -7,10 +7,11 @@
 // layout, and the two need not match. Each may have any layout and alignment, and may be empty. A
 // result is float32, bfloat16 or float16. A call that fails has written nothing.
 //
-// Elements are decoded to float32 and summed in float32. Unless something overflows, a sum of K
-// products, K <= 2^22, differs from the exact one by at most
+// Elements are decoded to float32. Their products are summed in short float32 blocks, and long sums
+// carry those into float64. Unless something overflows, a sum of K products differs from the exact
+// one by at most
 //
-//   K * 2^-23 * sum(|a| * |b|) + K * 2^-125
+//   min(K, 128) * 2^-23 * sum(|a| * |b|) + K * 2^-125
 //
 // before it is rounded once to the result's type. bfloat16 dot instructions also read elements
 // below 2^-126 as zero. On one backend and processor, a result depends only on its row of `a` and

@@ -87,9 +87,10 @@ struct Call {
   AttentionOptions options;
 };
 
-Call DrawCall(Source& source) {
+// With `very_long`, one size is more than the kernels sum in float32.
+Call DrawCall(Source& source, bool very_long) {
   const DType dtype = source.Pick({kFloat32, kBFloat16, kFloat16});
-  const size_t rank = source.Pick({4, 3, 2, 5});
+  const size_t rank = very_long ? 2 : source.Pick({4, 3, 2, 5});
   const int64_t outer = rank > 4 ? source.Int(1, 2) : 1;
   const int64_t inner = rank > 3 ? source.Pick({1, 2, 1, 2, 3, 1, 2, 0}) : 1;
   const int64_t key_heads = rank > 2 ? source.Int(1, 2) : 1;
@@ -98,6 +99,11 @@ Call DrawCall(Source& source) {
   int64_t sizes[4];
   for (int64_t& size : sizes) size = source.Pick({1, 2, 3, 8, 4, 5, 8, 9, 13, 4, 2, 0});
   if (source.OneIn(3)) sizes[source.Int(0, 3)] = source.Pick({64, 65, 33, 130, 259});
+  if (very_long) {
+    source.Reached("very long");
+    for (int64_t& size : sizes) size = source.Int(1, 2);
+    sizes[source.Pick({1, 0, 1, 0, 2, 3})] = source.Pick({4097, 4096, 8200});
+  }
   const auto [queries, keys, head_dim, value_dim] = sizes;
   source.Reached("grouped", group > 1 && key_heads > 1);
   source.Reached("several blocks", keys > 256);
@@ -137,8 +143,8 @@ class QueryModel {
     const std::vector<double> weights = Weights();
     const int64_t keys = std::ssize(weights);
     const int64_t value_dim = call_.value.sizes[4];
-    // The bound of attention.h. Gradients have longer sums, and read the rounded output.
-    const double relative = std::expm1(2 * score_error_) + (keys + 256) * 0x1p-22 + weight_rounding;
+    // The bound of attention.h. Gradients take more steps, and read the rounded output.
+    const double relative = std::expm1(2 * score_error_) + 0x1p-14 + weight_rounding;
     const double loose = 2 * relative + rounding + 0x1p-12;
     const auto slack = [](double weight, double factor) { return weight * factor + 0x1p-99; };
 
@@ -198,7 +204,8 @@ class QueryModel {
                             call_.key.values[OfKey(call_.key, j, c)];
         score.Add(term, std::abs(term));
       }
-      score_error_ = std::max(score_error_, (head_dim + 2) * 0x1p-23 * score.error);
+      score_error_ =
+          std::max(score_error_, (std::min<int64_t>(head_dim, 128) + 2) * 0x1p-23 * score.error);
       weights[j] = score.value;
       largest = std::max(largest, score.value);
     }
@@ -244,18 +251,9 @@ absl::Status Check(const Tensor& got, const Tensor& like, const std::vector<Boun
   return absl::OkStatus();
 }
 
-absl::Status AttentionMatchesModel(Source& source) {
-  static const Context dot({.threads = 1, .backend = CpuBackend({.bf16_dot = true})});
-  static const Context threaded({.threads = 3, .backend = CpuBackend({.task_bytes = 1})});
-  const Context& drawn = DrawContext(source);
-  const int64_t kernel = source.Int(0, 15);
-  const Context& context = kernel == 15   ? ReferenceContext()
-                           : kernel == 14 ? threaded
-                           : kernel > 10  ? dot
-                                          : drawn;
-  source.Log("kernel ", kernel);
+absl::Status CheckCall(Source& source, const Context& context, bool very_long) {
   const int64_t bits = source.Int(0, 15);
-  Call call = DrawCall(source);
+  Call call = DrawCall(source, very_long);
   const Tensor& query = call.query.tensor;
   const Tensor& key = call.key.tensor;
   const Tensor& value = call.value.tensor;
@@ -300,9 +298,24 @@ absl::Status AttentionMatchesModel(Source& source) {
   return absl::OkStatus();
 }
 
+absl::Status AttentionMatchesModel(Source& source) {
+  static const Context dot({.threads = 1, .backend = CpuBackend({.bf16_dot = true})});
+  static const Context threaded({.threads = 3, .backend = CpuBackend({.task_bytes = 1})});
+  const Context& drawn = DrawContext(source);
+  const int64_t kernel = source.Int(0, 15);
+  const Context& context = kernel == 15   ? ReferenceContext()
+                           : kernel == 14 ? threaded
+                           : kernel > 10  ? dot
+                                          : drawn;
+  source.Log("kernel ", kernel);
+  SW_RETURN_IF_ERROR(CheckCall(source, context, /*very_long=*/false));
+  return source.OneIn(64) ? CheckCall(source, context, /*very_long=*/true) : absl::OkStatus();
+}
+
 }  // namespace
 
-SW_PROPERTY(AttentionMatchesModel, "grouped", "several blocks", "fully masked", "mask gradient",
-            "empty", "permuted", "gaps", "negative stride", "stride 0", "misaligned");
+SW_PROPERTY(AttentionMatchesModel, "grouped", "several blocks", "very long", "fully masked",
+            "mask gradient", "empty", "permuted", "gaps", "negative stride", "stride 0",
+            "misaligned");
 
 }  // namespace stridewise::proptest

@@ -135,7 +135,7 @@ absl::Status CheckSum(double got, const double* a, const double* b, int64_t b_st
     }
   }
   const auto terms = static_cast<double>(depth);
-  double bound = terms * (0x1p-23 * magnitude + 0x1p-125) + flushed;
+  double bound = std::min(terms, 128.0) * 0x1p-23 * magnitude + terms * 0x1p-125 + flushed;
   if (dtype == kBFloat16) bound += 0x1p-8 * (std::abs(exact) + bound) + 0x1p-134;
   if (dtype == kFloat16) bound += 0x1p-11 * (std::abs(exact) + bound) + 0x1p-25;
   if (!std::isfinite(exact)) {
@@ -165,23 +165,11 @@ absl::StatusOr<std::vector<double>> RowAlone(const Context& context, const Facto
   return Doubles(out);
 }
 
-absl::Status MatmulKeepsItsBound(Source& source) {
-  static const Context dot({.threads = 1, .backend = CpuBackend({.bf16_dot = true})});
-  const Context& drawn = DrawContext(source);
-  const int64_t kernel = source.Int(0, 7);
-  const Context& context = kernel == 7 ? ReferenceContext() : kernel >= 5 ? dot : drawn;
-  source.Log("kernel: ", kernel == 7 ? "reference" : kernel >= 5 ? "bfloat16 dot" : "default");
-  source.Reached("bfloat16 dot", &context == &dot);
-
-  // Around the tile, the block, the square and the panel. At most one size is long.
-  int64_t sizes[3];
-  for (int64_t& size : sizes) size = source.Pick({1, 2, 7, 32, 0, 13, 33, 64, 66, 32, 64, 5});
-  if (source.OneIn(4)) sizes[source.Int(0, 2)] = source.Pick({96, 129, 160, 288});
-  const auto [rows, depth, cols] = sizes;
-  const bool wild = source.OneIn(4);
-  source.Reached("wild", wild);
-  const Factor a = DrawFactor(source, "a", rows, depth, wild);
-  const Factor b = DrawFactor(source, "b", depth, cols, wild);
+absl::Status CheckProduct(Source& source, const Context& context, const Factor& a, const Factor& b,
+                          bool wild) {
+  const int64_t rows = a.operand.sizes()[0];
+  const int64_t depth = a.operand.sizes()[1];
+  const int64_t cols = b.operand.sizes()[1];
   const DType dtype = source.Pick({kFloat32, kFloat32, kBFloat16, kFloat16});
   const Operand out = DrawOperand(source, "out", {rows, cols}, dtype, Repeats::kNever);
 
@@ -208,9 +196,53 @@ absl::Status MatmulKeepsItsBound(Source& source) {
   return absl::OkStatus();
 }
 
+// Every row of `a` and column of `b` repeats one value, so rounding errors add up instead of
+// cancelling.
+absl::Status CheckLongProduct(Source& source, const Context& context) {
+  source.Reached("long");
+  const int64_t depth = 4096 * source.Pick({1, 2, 5}) + source.Pick({1, 0, -1, 64, 129});
+  const auto repeated = [&](const char* name, IntSpan own, IntSpan sizes) -> Factor {
+    const Operand once = DrawOperand(source, name, own, source.Pick({kFloat32, kBFloat16}));
+    Tame(source, once);
+    const std::vector<double> distinct = Doubles(once);
+    std::vector<double> values;
+    for (int64_t i = 0; i < sizes[0] * sizes[1]; ++i) {
+      values.push_back(distinct[i / sizes[1] % own[0] * own[1] + i % own[1]]);
+    }
+    return {*once.tensor.Expand(sizes), values};
+  };
+  const int64_t rows = source.Int(1, 3);
+  const int64_t cols = source.Int(1, 3);
+  source.Log("both repeat ", depth, " times");
+  const Factor a = repeated("a", {rows, 1}, {rows, depth});
+  const Factor b = repeated("b", {1, cols}, {depth, cols});
+  return CheckProduct(source, context, a, b, /*wild=*/false);
+}
+
+absl::Status MatmulKeepsItsBound(Source& source) {
+  static const Context dot({.threads = 1, .backend = CpuBackend({.bf16_dot = true})});
+  const Context& drawn = DrawContext(source);
+  const int64_t kernel = source.Int(0, 7);
+  const Context& context = kernel == 7 ? ReferenceContext() : kernel >= 5 ? dot : drawn;
+  source.Log("kernel: ", kernel == 7 ? "reference" : kernel >= 5 ? "bfloat16 dot" : "default");
+  source.Reached("bfloat16 dot", &context == &dot);
+
+  // Around the tile, the block, the square and the panel. At most one size is long.
+  int64_t sizes[3];
+  for (int64_t& size : sizes) size = source.Pick({1, 2, 7, 32, 0, 13, 33, 64, 66, 32, 64, 5});
+  if (source.OneIn(4)) sizes[source.Int(0, 2)] = source.Pick({96, 129, 160, 288});
+  const auto [rows, depth, cols] = sizes;
+  const bool wild = source.OneIn(4);
+  source.Reached("wild", wild);
+  const Factor a = DrawFactor(source, "a", rows, depth, wild);
+  const Factor b = DrawFactor(source, "b", depth, cols, wild);
+  SW_RETURN_IF_ERROR(CheckProduct(source, context, a, b, wild));
+  return source.OneIn(32) ? CheckLongProduct(source, context) : absl::OkStatus();
+}
+
 }  // namespace
 
-SW_PROPERTY(MatmulKeepsItsBound, "rowwise", "columnwise", "swizzled", "e2m1", "wild",
+SW_PROPERTY(MatmulKeepsItsBound, "rowwise", "columnwise", "swizzled", "e2m1", "wild", "long",
             "bfloat16 dot", "empty", "permuted", "gaps", "negative stride", "stride 0",
             "overlapping", "misaligned");
 

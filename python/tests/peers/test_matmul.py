@@ -27,7 +27,7 @@ def assert_within_bound(got, a, b):
     """`got` is a @ b, as closely as the manual says."""
     got, a, b = torch.from_dlpack(got), a.double(), b.double()
     exact = a @ b
-    bound = a.shape[-1] * (2**-23 * (a.abs() @ b.abs()) + 2**-125)
+    bound = min(a.shape[-1], 128) * 2**-23 * (a.abs() @ b.abs()) + a.shape[-1] * 2**-125
     if got.dtype != torch.float32:
         info = torch.finfo(got.dtype)
         bound = bound + info.eps / 2 * (exact.abs() + bound + info.tiny)
