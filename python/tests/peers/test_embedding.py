@@ -235,7 +235,7 @@ def test_fbgemms_views_load_as_a_state_dict(seed):
 
 
 @pytest.mark.parametrize(
-    "first, second",
+    ("first", "second"),
     [
         ((4, "fp8", {}), (4, "fp8", {"fp8_exponent_bits": 5, "fp8_exponent_bias": 15})),
         ((4, "fp8", {}), (4, "fp8", {"fp8_exponent_bias": 8})),
@@ -255,7 +255,7 @@ def test_a_stored_state_dict_is_refused_by_another_format(first, second, tmp_pat
         assert_equal(other.dequantize(0), torch.ones(other.shapes[0]))
 
 
-@pytest.mark.parametrize("bits, bias", [(4, 7), (5, 15), (3, 2), (2, 0), (6, 31)])
+@pytest.mark.parametrize(("bits", "bias"), [(4, 7), (5, 15), (3, 2), (2, 0), (6, 31)])
 def test_fp8_refuses_exactly_the_rows_that_fbgemm_clips(bits, bias):
     fp8 = FP8QuantizationConfig(bits, bias)
     options = {"bits": "fp8", "fp8_exponent_bits": bits, "fp8_exponent_bias": bias}
@@ -269,7 +269,7 @@ def test_fp8_refuses_exactly_the_rows_that_fbgemm_clips(bits, bias):
             tables.quantize_rows_(0, row)
             assert_equal(tables.dequantize(0), theirs)
         else:
-            with pytest.raises(ValueError, match="row 0 .* overflows fp8"):
+            with pytest.raises(ValueError, match=r"row 0 .* overflows fp8"):
                 tables.quantize_rows_(0, row)
 
 

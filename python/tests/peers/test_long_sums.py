@@ -41,7 +41,7 @@ def compare_both_passes(ours, theirs, inputs, upstream):
 
 
 @pytest.mark.parametrize(
-    "left, right",
+    ("left", "right"),
     [
         ((LONG,), (LONG,)),
         ((3, LONG), (LONG,)),
@@ -74,7 +74,7 @@ def test_scaled_and_grouped_products(draw):
     assert_no_drift(ours, a[:, 5:] @ b[5:], a[:, 5:].double() @ b[5:].double())
 
 
-@pytest.mark.parametrize("queries, keys", [(3, LONG), (LONG // 2, 5)])
+@pytest.mark.parametrize(("queries", "keys"), [(3, LONG), (LONG // 2, 5)])
 def test_attention_and_its_gradients(draw, queries, keys):
     inputs = [draw(1, 1, queries, 4), draw(1, 1, keys, 4), draw(1, 1, keys, 4), draw(1, keys)]
     compare_both_passes(
