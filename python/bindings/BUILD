@@ -31,6 +31,7 @@ sw_library(
         "//core/grouped",
         "//core/layout",
         "//core/matmul",
+        "//core/memory",
         "//core/numeric",
         "//core/ops",
         "//core/safetensors",

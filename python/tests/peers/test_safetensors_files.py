@@ -60,6 +60,18 @@ def test_a_write_through_an_export_of_a_mapped_tensor_spares_the_file(path):
     assert not any(sw.load_safetensors(path, mmap=True)["x"].tolist())
 
 
+def test_a_mapped_tensor_raises_once_its_file_is_cut_short(path):
+    sw.save_safetensors({"x": torch.ones(5000)}, path)
+    replaced = sw.load_safetensors(path, mmap=True)["x"]
+    sw.save_safetensors({"x": torch.ones(4000)}, path)
+    cut = sw.load_safetensors(path, mmap=True)["x"]
+    os.truncate(path, 100)
+    assert sum(replaced.tolist()) == 5000
+    for use in cut.tolist, cut[3000:].clone, lambda: torch.from_dlpack(cut):
+        with pytest.raises((RuntimeError, BufferError), match="cut short"):
+            use()
+
+
 def test_a_file_that_is_cut_short_while_it_loads_gives_an_error_or_its_values(path):
     tensors = {f"x{i}": torch.ones(1 << 20) for i in range(8)}
     for delay in 0, 0.001, 0.003, 0.01:
@@ -69,7 +81,9 @@ def test_a_file_that_is_cut_short_while_it_loads_gives_an_error_or_its_values(pa
         try:
             loaded = sw.load_safetensors(path)
         except (RuntimeError, ValueError) as error:
-            assert "cut short" in str(error) or "truncated" in str(error)
+            loaded = str(error)
+        if isinstance(loaded, str):
+            assert "cut short" in loaded or "truncated" in loaded
         else:
             assert all(torch.from_dlpack(loaded[name]).equal(x) for name, x in tensors.items())
         cutter.join()

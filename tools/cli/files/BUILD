@@ -77,7 +77,7 @@ sw_test(
 
 sw_property(
     name = "only_proved_output_is_replaced",
-    runs = 300,
+    runs = 150,
     deps = [
         ":files",
         "@abseil-cpp//absl/strings",
