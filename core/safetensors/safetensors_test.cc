@@ -113,8 +113,8 @@ TEST_F(Reader, EvictingSparesABuffer) {
 
 // As a library would that ignores DLPack's read-only flag.
 void Overwrite(const Tensor& tensor, int64_t offset, uint8_t value) {
-  reinterpret_cast<uint8_t*>(tensor.address())[offset] =
-      value;  // NOLINT(performance-no-int-to-ptr)
+  const ReadPin pin = Ok(tensor.PinRead());
+  const_cast<std::byte*>(pin.data())[offset] = std::byte{value};
 }
 
 int64_t ResidentBytes() {
