@@ -80,6 +80,7 @@ sw_library(
 
 sw_property(
     name = "canary",
+    corpus = "//fuzz/corpus:canary.txt",
     expect_failure = True,
 )
 

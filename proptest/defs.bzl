@@ -14,7 +14,7 @@ def sw_property(name, deps = [], srcs = None, runs = 1000, corpus = None, expect
       deps: what the source needs besides //proptest:property.
       srcs: NAME.cc by default.
       runs: how many cases NAME_test draws.
-      corpus: a file of tapes; //fuzz/corpus:NAME.txt by default.
+      corpus: a file of tapes; by default corpus/NAME.txt in the calling package.
       expect_failure: for a test of the harness itself. Wildcards leave its tests out.
       tags: for NAME_test.
     """
@@ -30,7 +30,7 @@ def sw_property(name, deps = [], srcs = None, runs = 1000, corpus = None, expect
         test_main = Label("//proptest:rapidcheck_main"),
         fuzzer_main = Label("//proptest:libfuzzer_main"),
         runs = runs,
-        corpus = corpus or Label("//fuzz/corpus:%s.txt" % name),
+        corpus = corpus or "corpus/%s.txt" % name,
         tags = ["manual"] if expect_failure else [],
         test_tags = tags,
     )

@@ -1,2 +1,4 @@
-# One file of tapes for each property. See docs/testing.md.
-exports_files(glob(["*.txt"]))
+exports_files(
+    ["canary.txt"],
+    visibility = ["//fuzz:__pkg__"],
+)

@@ -307,7 +307,7 @@ sw_property(
 sw_layout_check(
     name = "kernels_take_any_layout",
     srcs = ["kernels_take_any_layout.cc"],
-    corpus = "//fuzz/corpus:kernels_take_any_layout.txt",
+    corpus = "corpus/kernels_take_any_layout.txt",
     deps = [
         "//core",
         "//core/dlpack",
