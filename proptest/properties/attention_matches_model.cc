@@ -309,7 +309,7 @@ absl::Status AttentionMatchesModel(Source& source) {
                                           : drawn;
   source.Log("kernel ", kernel);
   SW_RETURN_IF_ERROR(CheckCall(source, context, /*very_long=*/false));
-  return source.OneIn(64) ? CheckCall(source, context, /*very_long=*/true) : absl::OkStatus();
+  return source.OneIn(32) ? CheckCall(source, context, /*very_long=*/true) : absl::OkStatus();
 }
 
 }  // namespace

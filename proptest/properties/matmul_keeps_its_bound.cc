@@ -237,7 +237,7 @@ absl::Status MatmulKeepsItsBound(Source& source) {
   const Factor a = DrawFactor(source, "a", rows, depth, wild);
   const Factor b = DrawFactor(source, "b", depth, cols, wild);
   SW_RETURN_IF_ERROR(CheckProduct(source, context, a, b, wild));
-  return source.OneIn(32) ? CheckLongProduct(source, context) : absl::OkStatus();
+  return source.OneIn(16) ? CheckLongProduct(source, context) : absl::OkStatus();
 }
 
 }  // namespace
