@@ -60,8 +60,8 @@ sw_test(
         "//core",
         "//core/dlpack",
         "//core/safetensors",
-        "//core/safetensors:scratch_folder",
         "//core/testing",
+        "//core/testing:scratch_folder",
     ],
 )
 

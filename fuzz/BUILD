@@ -4,8 +4,9 @@ load("//tools/build:fuzzing.bzl", "NEEDS_CLANG", "fuzzer_binary")
 
 _COMMON = [
     "//core/base:status",
-    "//tools/cli:terminal",
-    "//tools/cli/files:interrupt",
+    "//core/internal:text",
+    "//tools/support:process",
+    "//tools/support:interrupt",
     "@abseil-cpp//absl/cleanup",
     "@abseil-cpp//absl/flags:flag",
     "@abseil-cpp//absl/functional:function_ref",
@@ -24,7 +25,6 @@ _COMMON = [
         srcs = [source],
         visibility = ["//visibility:public"],
         deps = _COMMON + [
-            ":process",
             ":runner",
         ],
     )
@@ -53,24 +53,15 @@ _PARTS = [
 ]
 
 sw_library(
-    name = "process",
-    srcs = ["process.cc"],
-    hdrs = ["process.h"],
-    visibility = ["//tools/gpu_check:__pkg__"],
-    deps = _COMMON,
-)
-
-sw_library(
     name = "runner",
     srcs = [part + ".cc" for part in _PARTS],
-    hdrs = [part + ".h" for part in _PARTS],
+    hdrs = [part + ".h" for part in _PARTS] + ["parallel.h"],
     # It only starts programs and reads their output, and every campaign waits for it to be built.
     copts = ["-O0"],
     local_defines = ['SW_FUZZ_PACKAGE=\\"%s//fuzz\\"' % ("" if repository_name() == "@" else "@stridewise")],
     precompiled = "test",
     deps = _COMMON + [
-        ":process",
-        "//core/safetensors:json",
+        "//core/internal:json",
         "//proptest:property",
         "@abseil-cpp//absl/flags:config",
         "@abseil-cpp//absl/flags:parse",
@@ -100,10 +91,9 @@ fuzzer_binary(
 )
 
 _FOR_TESTS = _COMMON + [
-    ":process",
     ":runner",
-    "//core/safetensors:json",
-    "//core/safetensors:scratch_folder",
+    "//core/internal:json",
+    "//core/testing:scratch_folder",
     "//core/testing:status_matchers",
 ]
 

@@ -18,8 +18,10 @@
 #include "absl/time/clock.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/fuzz/history.h"
+#include "stridewise/fuzz/parallel.h"
 #include "stridewise/fuzz/schedule.h"
 #include "stridewise/proptest/corpus.h"
+#include "stridewise/tools/support/interrupt.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -125,7 +127,7 @@ class Campaign {
 
   void Work(size_t job) {
     std::unique_lock lock(mutex_);
-    while (error_.ok() && !Interrupted()) {
+    while (error_.ok() && !support::Interrupted()) {
       const std::optional<Schedule::Turn> turn = schedule_->Next(absl::Now() - start_);
       if (!turn.has_value()) break;
       ++status_.fuzzers[turn->fuzzer].running;
@@ -175,7 +177,7 @@ class Campaign {
   // Bazel removes a program while it rebuilds it.
   absl::Status AwaitProgram(const Target& target) const {
     const absl::Time deadline = std::min(end(), absl::Now() + kTimeToRebuild);
-    for (; !Exists(target.program) && !Interrupted(); absl::SleepFor(absl::Seconds(1))) {
+    for (; !Exists(target.program) && !support::Interrupted(); absl::SleepFor(absl::Seconds(1))) {
       if (absl::Now() > deadline) return FailedPrecondition(target.program.string(), " is gone");
     }
     return absl::OkStatus();
@@ -220,7 +222,7 @@ class Campaign {
     const std::lock_guard lock(mutex_);
     History& history = members_[turn.fuzzer].history;
     history.edges = row.edges;
-    if (!Interrupted()) history.dry_turns = gained ? 0 : history.dry_turns + 1;
+    if (!support::Interrupted()) history.dry_turns = gained ? 0 : history.dry_turns + 1;
     if (seen.load_time.has_value()) history.NoteLoad(inputs, *seen.load_time);
     if (crash.has_value() && !crash->input.has_value() && seen.edges == 0)
       schedule_->Retire(turn.fuzzer);
@@ -293,7 +295,7 @@ class Campaign {
     SW_ASSIGN_OR_RETURN(const bool done, Merge(fuzzer, engine, merged, Engine::Keep::kEdges,
                                                absl::InfiniteFuture()));
     if (done) return merged.WriteTapes(options_.export_folder / (targets_[fuzzer].name + ".txt"));
-    return Interrupted() ? absl::CancelledError("interrupted") : absl::OkStatus();
+    return support::Interrupted() ? absl::CancelledError("interrupted") : absl::OkStatus();
   }
 
   absl::Status Export() {

@@ -14,11 +14,11 @@
 #include "absl/time/clock.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "stridewise/core/safetensors/json.h"
-#include "stridewise/core/safetensors/scratch_folder.h"
+#include "stridewise/core/internal/json.h"
+#include "stridewise/core/testing/scratch_folder.h"
 #include "stridewise/core/testing/status_matchers.h"
 #include "stridewise/fuzz/finding.h"
-#include "stridewise/fuzz/process.h"
+#include "stridewise/tools/support/process.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -46,21 +46,21 @@ class CampaignTest : public testing::ScratchFolder {
     WriteFile(name + ".corpus", tapes);
   }
 
-  static Command Fuzz(Words words, const std::string& faults = "") {
+  static support::Command Fuzz(Words words, const std::string& faults = "") {
     words.insert(words.begin(), {kPrograms / "fuzz", "--state=state", "--jobs=1"});
     return {
         words,
         {{"CANARY", faults}, {"BUILD_WORKING_DIRECTORY", ""}, {"BUILD_WORKSPACE_DIRECTORY", ""}}};
   }
 
-  static std::string Expect(int status, const Command& command) {
-    const Outcome outcome = fuzz::Run(command, absl::Now() + absl::Minutes(2));
+  static std::string Expect(int status, const support::Command& command) {
+    const support::Outcome outcome = support::Run(command, absl::Now() + absl::Minutes(2));
     EXPECT_EQ(outcome.status, status) << outcome.output;
     return outcome.output;
   }
 
   template <typename Condition>
-  static void Await(Process& process, Condition condition) {
+  static void Await(support::Process& process, Condition condition) {
     const absl::Time deadline = absl::Now() + absl::Minutes(2);
     while (!condition()) {
       ASSERT_TRUE(process.Follow([](absl::string_view) {})) << process.Finish().output;
@@ -68,7 +68,7 @@ class CampaignTest : public testing::ScratchFolder {
     }
   }
 
-  static const Outcome& PressCtrlC(Process& process) {
+  static const support::Outcome& PressCtrlC(support::Process& process) {
     process.Signal(SIGINT);
     while (process.Follow([](absl::string_view) {})) continue;
     return process.Finish();
@@ -90,7 +90,7 @@ TEST_F(CampaignTest, AFindingIsShrunkReplaysAndBecomesATest) {
   EXPECT_THAT(Expect(1, {{"sh", "-c", finding.replay}}), HasSubstr("FAILED"));
 
   WriteFile("bad_fuzzer.corpus", "00");
-  const Command corpus_test = {{"./bad_fuzzer", "--corpus=bad_fuzzer.corpus"}};
+  const support::Command corpus_test = {{"./bad_fuzzer", "--corpus=bad_fuzzer.corpus"}};
   Expect(0, corpus_test);
   for (int twice = 0; twice < 2; ++twice)
     Expect(0, {{kPrograms / "regress", "--state=state", finding.id}});
@@ -101,8 +101,8 @@ TEST_F(CampaignTest, AFindingIsShrunkReplaysAndBecomesATest) {
 
 TEST_F(CampaignTest, GoesOnToFindEachKindOfFaultAndGroupsThem) {
   Install("plain", "plain_canary_fuzzer", {"xxo", "yoyy", "xsx", "zza", "lzz", "xm"});
-  Command command = Fuzz({"plain"}, "overflow shift abort leak memory");
-  Process campaign(command);
+  support::Command command = Fuzz({"plain"}, "overflow shift abort leak memory");
+  support::Process campaign(command);
   Await(campaign, [] {
     return Findings().size() >= 5 &&
            Matches(ContainsRegex("\"hits\": ([2-9]|1[0-9])"))(ReadFile("state/status.json"));
@@ -153,13 +153,13 @@ TEST_F(CampaignTest, ASilentExitIsAFindingAndSparesTheExportedCorpus) {
 
 TEST_F(CampaignTest, ResumesAfterBeingKilled) {
   Install("plain", "plain_canary_fuzzer", {"x"});
-  Process campaign(Fuzz({"plain"}));
+  support::Process campaign(Fuzz({"plain"}));
   Await(campaign, [] { return ListFolder("state/corpora/plain").size() > 8; });
   EXPECT_THAT(Expect(2, Fuzz({"plain"})), HasSubstr("another campaign is using"));
   EXPECT_EQ(campaign.Finish().status, 128 + SIGKILL);
 
   WriteFile("state/history/plain.json", "{\"edges\": ");
-  Command resume = Fuzz({"--for=1ms", "--libfuzzer_flags=-runs=0", "--json", "plain"});
+  support::Command resume = Fuzz({"--for=1ms", "--libfuzzer_flags=-runs=0", "--json", "plain"});
   resume.show_errors = true;
   int64_t runs = 0;
   SW_ASSERT_OK(internal::WalkJsonObject(Expect(0, resume), [&](auto path, const auto& value) {
@@ -173,7 +173,7 @@ TEST_F(CampaignTest, MergesAndExportsItsCorpus) {
   Install("plain", "plain_canary_fuzzer", {"x"});
   for (int i = 100; i < 200; ++i)
     WriteFile(absl::StrCat("state/corpora/plain/", i), absl::StrCat(i));
-  Process campaign(Fuzz({"--libfuzzer_flags=-runs=0", "plain"}));
+  support::Process campaign(Fuzz({"--libfuzzer_flags=-runs=0", "plain"}));
   Await(campaign, [] { return ListFolder("state/corpora/plain").size() < 5; });
   EXPECT_EQ(PressCtrlC(campaign).status, 0);
   Expect(0, Fuzz({"--for=0s", "--export_corpus=out", "plain"}));
@@ -184,11 +184,11 @@ TEST_F(CampaignTest, DrawsALiveTableOnATerminal) {
   Install("plain", "plain_canary_fuzzer", {"x"});
   const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
   if (terminal < 0 || unlockpt(terminal) != 0) GTEST_SKIP() << "there are no terminals here";
-  Command command = Fuzz({"plain"});
+  support::Command command = Fuzz({"plain"});
   command.words.insert(command.words.begin(),
                        {"sh", "-c", "exec \"$@\" >\"$0\"", ptsname(terminal)});
   command.environment["TERM"] = "xterm";
-  Process campaign(command);
+  support::Process campaign(command);
   std::string shown;
   Await(campaign, [&] {
     char buffer[4096];

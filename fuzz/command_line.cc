@@ -12,8 +12,8 @@
 #include "absl/flags/usage_config.h"
 #include "absl/strings/match.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/tools/cli/files/interrupt.h"
-#include "stridewise/tools/cli/terminal.h"
+#include "stridewise/core/internal/text.h"
+#include "stridewise/tools/support/interrupt.h"
 
 ABSL_FLAG(std::vector<std::string>, only, {},
           "Takes only the fuzzers whose names or labels contain one of these.");
@@ -107,11 +107,11 @@ int Main(int argc, char** argv, absl::string_view usage,
   const std::vector<char*> words = absl::ParseCommandLine(argc, argv);
   parsing = false;
 
-  const cli::InterruptScope interrupts;
+  const support::InterruptScope interrupts;
   const absl::StatusOr<Invocation> invocation = ReadFlags(words);
   const absl::StatusOr<bool> well = invocation.ok() ? body(*invocation) : invocation.status();
   if (well.ok()) return *well ? 0 : 1;
-  std::cerr << "fuzz: " << cli::Printable(well.status().message()) << '\n';
+  std::cerr << "fuzz: " << internal::Printable(well.status().message()) << '\n';
   return kCannotRun;
 }
 

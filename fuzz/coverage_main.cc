@@ -13,12 +13,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/text.h"
 #include "stridewise/fuzz/command_line.h"
 #include "stridewise/fuzz/corpus.h"
 #include "stridewise/fuzz/coverage_report.h"
 #include "stridewise/fuzz/engine.h"
-#include "stridewise/fuzz/process.h"
-#include "stridewise/tools/cli/terminal.h"
+#include "stridewise/fuzz/parallel.h"
+#include "stridewise/tools/support/interrupt.h"
+#include "stridewise/tools/support/process.h"
 
 ABSL_FLAG(std::string, out, "", "The report's folder. By default `coverage` in the state folder.");
 ABSL_FLAG(std::vector<std::string>, sources, {},
@@ -36,7 +38,8 @@ const Words kBuildFlags = {"--platform_suffix=coverage", "--copt=-O1",
 
 absl::StatusOr<std::string> RunTool(Words words, const Words& more, const Path& directory) {
   words.insert(words.end(), more.begin(), more.end());
-  const Outcome outcome = Run({.words = words, .directory = directory, .show_errors = true});
+  const support::Outcome outcome =
+      support::Run({.words = words, .directory = directory, .show_errors = true});
   if (outcome.status == 0) return outcome.output;
   return FailedPrecondition(words[0], " ended with status ", outcome.status);
 }
@@ -94,7 +97,7 @@ absl::StatusOr<bool> WriteCoverage(const Invocation& invocation) {
   std::vector<absl::Status> replays(targets.size());
   ForEachInParallel(targets.size(), invocation.jobs > 0 ? invocation.jobs : Processors(),
                     [&](size_t i) { replays[i] = Replay(targets[i], invocation.state, scratch); });
-  if (Interrupted()) return absl::CancelledError("interrupted");
+  if (support::Interrupted()) return absl::CancelledError("interrupted");
 
   const Path profile = scratch / "all.profdata";
   Words profiles;
@@ -104,7 +107,7 @@ absl::StatusOr<bool> WriteCoverage(const Invocation& invocation) {
     if (replays[i].ok()) {
       profiles.push_back(scratch / (Fingerprint(targets[i].name) + ".profraw"));
     } else {
-      std::cerr << cli::Printable(
+      std::cerr << internal::Printable(
                        absl::StrCat("Leaving out ", targets[i].name, ": ", replays[i].message()))
                 << '\n';
     }
@@ -129,7 +132,7 @@ absl::StatusOr<bool> WriteCoverage(const Invocation& invocation) {
   SW_RETURN_IF_ERROR(WriteFile(out / "index.html", report.ToHtml()));
   SW_RETURN_IF_ERROR(WriteFile(out / "summary.txt", report.ToText()));
   std::cout << report.ToText() << "\nThe report is "
-            << cli::Printable((out / "index.html").native()) << '\n';
+            << internal::Printable((out / "index.html").native()) << '\n';
   return profiles.size() == targets.size();
 }
 

@@ -11,7 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "stridewise/tools/cli/terminal.h"
+#include "stridewise/core/internal/text.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -42,7 +42,7 @@ std::string Share(int64_t hit, int64_t all) {
 }
 
 std::string Html(absl::string_view text) {
-  return absl::StrReplaceAll(cli::Printable(text),
+  return absl::StrReplaceAll(internal::Printable(text),
                              {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
 }
 
@@ -117,13 +117,14 @@ std::string CoverageReport::ToText() const {
   std::string text = absl::StrFormat("%-*s %20s %20s\n", width, "file", "lines", "branches");
   const auto rows = [&](const std::map<std::string, Coverage>& table) {
     for (const auto& [name, c] : table) {
-      absl::StrAppendFormat(&text, "%-*s %20s %20s\n", width, cli::Printable(name),
+      absl::StrAppendFormat(&text, "%-*s %20s %20s\n", width, internal::Printable(name),
                             Share(c.lines_hit, c.lines), Share(c.branches_hit, c.branches));
     }
   };
   rows(files);
   if (!unlinked.empty()) absl::StrAppend(&text, "\n", kUnlinked, ":\n");
-  for (const std::string& path : unlinked) absl::StrAppend(&text, "  ", cli::Printable(path), "\n");
+  for (const std::string& path : unlinked)
+    absl::StrAppend(&text, "  ", internal::Printable(path), "\n");
   text += '\n';
   rows(Totals());
   return text;

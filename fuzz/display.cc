@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "stridewise/tools/cli/terminal.h"
+#include "stridewise/core/internal/text.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -45,7 +45,7 @@ std::string Summary(const CampaignStatus& status) {
 std::vector<std::string> Table(std::vector<FuzzerStatus> fuzzers, size_t limit) {
   int width = 6;
   for (FuzzerStatus& fuzzer : fuzzers) {
-    fuzzer.name = cli::Printable(fuzzer.name);
+    fuzzer.name = internal::Printable(fuzzer.name);
     width = std::max<int>(width, std::ssize(fuzzer.name));
   }
   if (fuzzers.size() > limit) {
@@ -130,8 +130,8 @@ void Display::Finish(const CampaignStatus& status) {
       absl::StrCat("\n", absl::StrJoin(Table(status.fuzzers, status.fuzzers.size()), "\n"), "\n\n",
                    Summary(status), "\n");
   for (const auto& [id, group] : status.findings) {
-    absl::StrAppend(&text, "  ", id, "  ", cli::Printable(group.finding.cause), " (", group.hits,
-                    group.hits == 1 ? " hit)\n" : " hits)\n");
+    absl::StrAppend(&text, "  ", id, "  ", internal::Printable(group.finding.cause), " (",
+                    group.hits, group.hits == 1 ? " hit)\n" : " hits)\n");
   }
   Print(text);
 }

@@ -13,6 +13,7 @@
 #include "absl/time/clock.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/fuzz/watchdog.h"
+#include "stridewise/tools/support/interrupt.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -59,7 +60,8 @@ Failure Hang(Stage stage, const Limits& limits, const std::string& output) {
           .exhausted = true};
 }
 
-Failure SilentEnd(const Target& target, const Outcome& outcome, absl::string_view note = "") {
+Failure SilentEnd(const Target& target, const support::Outcome& outcome,
+                  absl::string_view note = "") {
   return {.cause = absl::StrCat(target.name, " ended with status ", outcome.status, note),
           .details = absl::StrCat("It ended early, and gave no reason.\n", EndOf(outcome.output)),
           .silent = true};
@@ -71,7 +73,7 @@ std::optional<std::string> ContentsOf(const std::optional<Path>& file) {
 }
 
 // Makes libFuzzer print where it is and save its input, unless that signal is taken too.
-void Abort(Process& process) {
+void Abort(support::Process& process) {
   process.Signal(SIGABRT);
   const absl::Time deadline = absl::Now() + kTimeToAbort;
   while (process.Follow([](absl::string_view) {}) && absl::Now() < deadline) continue;
@@ -87,10 +89,10 @@ std::vector<std::string> Engine::LimitFlags() const {
           absl::StrCat("-rss_limit_mb=", limits_.memory_mb)};
 }
 
-Command Engine::MakeCommand(const std::vector<std::string>& arguments,
-                            const std::string& sanitizer_options) const {
+support::Command Engine::MakeCommand(const std::vector<std::string>& arguments,
+                                     const std::string& sanitizer_options) const {
   const std::string options = absl::StrCat(kSanitizerOptions, ":", sanitizer_options);
-  Command command = {
+  support::Command command = {
       .words = {target_.program, absl::StrCat("-max_len=", limits_.max_length), "-len_control=10",
                 "-print_funcs=0"},
       .environment = {{"ASAN_OPTIONS",
@@ -115,7 +117,7 @@ absl::StatusOr<std::optional<Crash>> Engine::Fuzz(
   Watchdog watchdog(limits_.hang());
   watchdog.Watch(corpus.folder());
   // -max_total_time counts whole seconds. It matters only if we are suspended.
-  Process process(MakeCommand(
+  support::Process process(MakeCommand(
       {absl::StrCat("-max_total_time=",
                     absl::ToInt64Seconds(end - start + limits_.grace / 2 + absl::Seconds(1))),
        "-print_final_stats=1", corpus.folder()}));
@@ -147,7 +149,7 @@ absl::StatusOr<std::optional<Crash>> Engine::Fuzz(
     report(progress);
     const absl::Time now = absl::Now();
     const bool loaded = progress.load_time.has_value();
-    if (Interrupted()) interrupted = std::min(interrupted, now);
+    if (support::Interrupted()) interrupted = std::min(interrupted, now);
     if (loaded && !asked_to_stop) {
       // While it fuzzes, it may be silent for the whole turn.
       if (stage != Stage::kExiting) watchdog.NoteProgress();
@@ -160,7 +162,7 @@ absl::StatusOr<std::optional<Crash>> Engine::Fuzz(
   report(progress);
   if (watchdog.expired()) Abort(process);
 
-  const Outcome& outcome = process.Finish();
+  const support::Outcome& outcome = process.Finish();
   const std::optional<Failure> failure =
       outcome.status != 0 ? ParseFailure(outcome.output) : std::nullopt;
   const std::optional<std::string> input = ContentsOf(scratch_ / "crash");
@@ -177,7 +179,8 @@ absl::StatusOr<std::optional<Crash>> Engine::Fuzz(
   const Failure silent =
       SilentEnd(target_, outcome, progress.edges == 0 ? " and reached no edge" : "");
   if (input.has_value()) return Crash{silent, input};
-  if (Interrupted() || (outcome.status == 0 && stage == Stage::kExiting && progress.edges > 0))
+  if (support::Interrupted() ||
+      (outcome.status == 0 && stage == Stage::kExiting && progress.edges > 0))
     return std::nullopt;
   return Blame(silent, loading);
 }
@@ -207,7 +210,7 @@ absl::StatusOr<Engine::Merged> Engine::Merge(const Corpus& corpus, const Corpus&
   bool restarted = false;
   Watchdog watchdog(limits_.hang());
   watchdog.Watch(corpus.folder());
-  const Outcome outcome =
+  const support::Outcome outcome =
       watchdog.Run(MakeCommand(arguments, "symbolize=0"), deadline, [&](absl::string_view line) {
         inner_done |= absl::StrContains(line, "\tDONE ");
         outer_done |= absl::StrContains(line, " new files with ");
@@ -242,7 +245,7 @@ absl::StatusOr<std::optional<Engine::Culprit>> Engine::FirstToFail(
   Stage stage = Stage::kStarting;
   size_t index = 0;
   Watchdog watchdog(limits_.hang());
-  const Outcome outcome =
+  const support::Outcome outcome =
       watchdog.Run(MakeCommand(files, symbols == Symbols::kWith ? "" : "symbolize=0"), deadline,
                    [&](absl::string_view line) {
                      if (absl::StrContains(line, marker)) {
@@ -274,10 +277,10 @@ absl::Status Engine::RunCorpora(const std::vector<Corpus>& corpora,
     watchdog.Watch(corpus.folder());
     arguments.push_back(corpus.folder());
   }
-  Command command = MakeCommand(arguments);
+  support::Command command = MakeCommand(arguments);
   command.environment.insert(environment.begin(), environment.end());
   bool done = false;
-  const Outcome outcome =
+  const support::Outcome outcome =
       watchdog.Run(command, absl::InfiniteFuture(),
                    [&](absl::string_view line) { done |= line.starts_with("Done "); });
   if (watchdog.expired()) return FailedPrecondition("it hangs on its corpus");
@@ -285,16 +288,17 @@ absl::Status Engine::RunCorpora(const std::vector<Corpus>& corpora,
   return FailedPrecondition("its corpus ends it with status ", outcome.status);
 }
 
-Outcome Engine::Replay(const Path& file, absl::Time deadline) const {
+support::Outcome Engine::Replay(const Path& file, absl::Time deadline) const {
   // A property obeys the flag before libFuzzer starts. Any other program ignores it.
   std::vector<std::string> arguments = {file};
   if (FileSize(file) <= kLongestTapeInFlag) {
     arguments.push_back("--replay=" + absl::BytesToHexString(ReadFile(file)));
   }
-  return Run(MakeCommand(arguments,
-                         absl::StrCat("handle_abort=1:malloc_context_size=20:hard_rss_limit_mb=",
-                                      limits_.memory_mb)),
-             deadline);
+  return support::Run(
+      MakeCommand(arguments,
+                  absl::StrCat("handle_abort=1:malloc_context_size=20:hard_rss_limit_mb=",
+                               limits_.memory_mb)),
+      deadline);
 }
 
 }  // namespace stridewise::fuzz

@@ -14,8 +14,8 @@
 #include "absl/time/time.h"
 #include "stridewise/fuzz/corpus.h"
 #include "stridewise/fuzz/failure.h"
-#include "stridewise/fuzz/process.h"
 #include "stridewise/fuzz/targets.h"
+#include "stridewise/tools/support/process.h"
 
 namespace stridewise::fuzz {
 
@@ -80,7 +80,7 @@ class Engine {
                           const std::map<std::string, std::string>& environment) const;
 
   // Runs the input in `file`, which a property prints as a program.
-  Outcome Replay(const Path& file, absl::Time deadline) const;
+  support::Outcome Replay(const Path& file, absl::Time deadline) const;
 
   // libFuzzer's flags for the limits of time and memory.
   std::vector<std::string> LimitFlags() const;
@@ -88,8 +88,8 @@ class Engine {
   const Target& target() const { return target_; }
 
  private:
-  Command MakeCommand(const std::vector<std::string>& arguments,
-                      const std::string& sanitizer_options = "") const;
+  support::Command MakeCommand(const std::vector<std::string>& arguments,
+                               const std::string& sanitizer_options = "") const;
 
   // For a program that ended without naming an input: tries the one in the file `suspect`.
   absl::StatusOr<Crash> Blame(Failure failure, const std::optional<Path>& suspect) const;

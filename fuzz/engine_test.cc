@@ -11,7 +11,7 @@
 #include "absl/time/clock.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "stridewise/core/safetensors/scratch_folder.h"
+#include "stridewise/core/testing/scratch_folder.h"
 #include "stridewise/core/testing/status_matchers.h"
 
 namespace stridewise::fuzz {

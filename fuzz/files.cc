@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/json.h"
+#include "stridewise/core/internal/json.h"
 
 namespace stridewise::fuzz {
 

@@ -10,8 +10,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/text.h"
 #include "stridewise/fuzz/shrink.h"
-#include "stridewise/tools/cli/terminal.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -33,7 +33,7 @@ constexpr std::pair<const char*, std::string Finding::*> kFields[] = {
 std::string PrintableLines(absl::string_view text, absl::string_view prefix = "") {
   std::string result;
   for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
-    absl::StrAppend(&result, prefix, cli::Printable(line), "\n");
+    absl::StrAppend(&result, prefix, internal::Printable(line), "\n");
   }
   return result;
 }
@@ -48,13 +48,13 @@ Finding Finding::Of(const Target& target, const Failure& failure) {
 
 std::string Finding::Report() const {
   std::string text =
-      cli::Printable(absl::StrCat("Finding ", id, " in ", fuzzer, ": ", cause)) + "\n\n";
+      internal::Printable(absl::StrCat("Finding ", id, " in ", fuzzer, ": ", cause)) + "\n\n";
   if (!program.empty()) absl::StrAppend(&text, PrintableLines(program), "\n");
   if (!details.empty()) absl::StrAppend(&text, PrintableLines(details), "\n");
   const std::pair<const char*, std::string> notes[] = {
       {"Replay: ", replay}, {"Make it a test: ", regress}, {"Saved in ", folder}};
   for (const auto& [label, note] : notes) {
-    if (!note.empty()) absl::StrAppend(&text, label, cli::Printable(note), "\n");
+    if (!note.empty()) absl::StrAppend(&text, label, internal::Printable(note), "\n");
   }
   return text;
 }
@@ -94,7 +94,7 @@ absl::StatusOr<Finding> FindingStore::Investigate(const Engine& engine, const Cr
     SW_ASSIGN_OR_RETURN(finding.input, Shrink(engine, *crash.input, absl::Now() + kTimeToShrink));
     SW_RETURN_IF_ERROR(Save(finding));
   }
-  const Outcome replay = engine.Replay(
+  const support::Outcome replay = engine.Replay(
       finding.folder / "input", absl::Now() + (exhausted ? kTimeToWatchAHang : kTimeToReplay));
   const std::optional<std::string> program = ParseProgram(replay.output);
   finding.program = program.value_or("");
@@ -155,7 +155,7 @@ absl::StatusOr<Path> FindingStore::AddRegressionTest(const Finding& finding) con
                               " is empty, which every run tries first");
   }
   const std::string line = absl::StrCat(absl::BytesToHexString(*finding.input), "  # ",
-                                        cli::Printable(finding.cause), "\n");
+                                        internal::Printable(finding.cause), "\n");
   std::string text = ReadFile(file);
   if (absl::StrContains("\n" + text, "\n" + line.substr(0, line.find('#') + 1))) return file;
   if (!text.empty() && !text.ends_with('\n')) text += '\n';
@@ -176,11 +176,12 @@ std::string FindingStore::CorpusFile(const Target& target) const {
 
 std::string FindingStore::RunCommand(const Target& target,
                                      const std::vector<std::string>& arguments) const {
-  std::string command = target.label.empty() ? ShellQuote(target.program.native())
-                                             : absl::StrCat(ShellQuote(workspace_.bazel), " run ",
-                                                            ShellQuote(target.label), " --");
+  std::string command = target.label.empty()
+                            ? support::ShellQuote(target.program.native())
+                            : absl::StrCat(support::ShellQuote(workspace_.bazel), " run ",
+                                           support::ShellQuote(target.label), " --");
   for (const std::string& argument : arguments)
-    absl::StrAppend(&command, " ", ShellQuote(argument));
+    absl::StrAppend(&command, " ", support::ShellQuote(argument));
   return command;
 }
 

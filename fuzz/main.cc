@@ -14,9 +14,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/text.h"
 #include "stridewise/fuzz/campaign.h"
 #include "stridewise/fuzz/command_line.h"
-#include "stridewise/tools/cli/terminal.h"
 
 ABSL_FLAG(absl::Duration, for, absl::InfiniteDuration(),
           "How long the campaign runs, such as 30s, 1m or 48h. Without it, until Ctrl-C.");
@@ -86,8 +86,9 @@ void List(const std::vector<Target>& targets) {
     return;
   }
   for (const Target& target : targets) {
-    absl::PrintF("%-*s  %s\n", width, cli::Printable(target.name),
-                 cli::Printable(target.label.empty() ? target.program.native() : target.label));
+    absl::PrintF(
+        "%-*s  %s\n", width, internal::Printable(target.name),
+        internal::Printable(target.label.empty() ? target.program.native() : target.label));
   }
 }
 
@@ -112,7 +113,7 @@ absl::StatusOr<bool> Fuzz(const Invocation& invocation) {
                         options.duration == absl::InfiniteDuration()
                             ? "until Ctrl-C"
                             : "for " + absl::FormatDuration(options.duration),
-                        cli::Printable(options.state.native())));
+                        internal::Printable(options.state.native())));
   }
   SW_ASSIGN_OR_RETURN(const CampaignStatus status, RunCampaign(targets, options, display));
   if (json) std::cout << status.ToJson();

@@ -5,13 +5,12 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "stridewise/core/safetensors/scratch_folder.h"
+#include "stridewise/core/testing/scratch_folder.h"
 #include "stridewise/core/testing/status_matchers.h"
 #include "stridewise/fuzz/corpus.h"
 #include "stridewise/fuzz/coverage_report.h"
 #include "stridewise/fuzz/display.h"
 #include "stridewise/fuzz/failure.h"
-#include "stridewise/fuzz/process.h"
 #include "stridewise/fuzz/schedule.h"
 
 namespace stridewise::fuzz {
@@ -122,18 +121,6 @@ TEST_F(CorpusTest, TrimmingCountsBlocksAndRemovesTheLongest) {
   for (const char* name : {"xxx", "y", "zz"}) WriteFile(Path("corpus") / name, name);
   Corpus("corpus").Trim(2 * 4096);
   EXPECT_THAT(ListFiles("corpus"), ElementsAre("y", "zz"));
-}
-
-TEST(ProcessTest, OutputIsBoundedAndKeepsItsEnd) {
-  const Outcome outcome = fuzz::Run({{"sh", "-c", "head -c 9000000 /dev/zero; echo end; exit 3"}});
-  EXPECT_EQ(outcome.status, 3);
-  EXPECT_LE(outcome.output.size(), 2 << 20);
-  EXPECT_TRUE(outcome.output.ends_with("end\n"));
-}
-
-TEST(ProcessTest, AQuotedWordComesThroughAShellUnchanged) {
-  const std::string word = "it's $(echo a) \"b\" *";
-  EXPECT_EQ(fuzz::Run({{"sh", "-c", "printf %s " + ShellQuote(word)}}).output, word);
 }
 
 TEST(CoverageReportTest, NamesFilesByTheirPlaceInTheWorkspace) {

@@ -7,16 +7,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/text.h"
 #include "stridewise/fuzz/command_line.h"
 #include "stridewise/fuzz/finding.h"
-#include "stridewise/tools/cli/terminal.h"
 
 namespace stridewise::fuzz {
 namespace {
 
 template <typename... Pieces>
 void Say(const Pieces&... pieces) {
-  std::cout << cli::Printable(absl::StrCat(pieces...)) << '\n';
+  std::cout << internal::Printable(absl::StrCat(pieces...)) << '\n';
 }
 
 absl::StatusOr<bool> Regress(const Invocation& invocation) {

@@ -7,6 +7,7 @@
 
 #include "absl/time/clock.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/tools/support/interrupt.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -48,7 +49,8 @@ absl::StatusOr<std::string> Shrink(const Engine& engine, std::string input, absl
   SW_ASSIGN_OR_RETURN(const auto original, engine.FirstToFail({input}, kQuickly, deadline));
   for (bool shrank = original.has_value(); std::exchange(shrank, false);) {
     std::vector<Edit> edits = Edits(input);
-    for (size_t next = 0; next < edits.size() && absl::Now() < deadline && !Interrupted();) {
+    for (size_t next = 0;
+         next < edits.size() && absl::Now() < deadline && !support::Interrupted();) {
       std::vector<std::string> batch;
       for (size_t i = next; i < std::min(edits.size(), next + kBatch); ++i) {
         batch.push_back(input);

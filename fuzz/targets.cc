@@ -14,8 +14,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/fuzz/process.h"
-#include "stridewise/tools/cli/terminal.h"
+#include "stridewise/core/internal/text.h"
+#include "stridewise/tools/support/process.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -34,7 +34,8 @@ absl::StatusOr<Words> Bazel(const Workspace& workspace, const std::string& verb,
                                verb != "build"         ? "--noshow_progress"
                                : isatty(STDERR_FILENO) ? "--show_progress"
                                                        : "--show_progress_rate_limit=30"});
-  const Outcome outcome = Run({.words = words, .directory = workspace.root, .show_errors = true});
+  const support::Outcome outcome =
+      support::Run({.words = words, .directory = workspace.root, .show_errors = true});
   if (outcome.cut_short) return absl::CancelledError("interrupted");
   if (outcome.status != 0) {
     return FailedPrecondition(workspace.bazel, " ", verb, " ended with status ", outcome.status);
@@ -143,7 +144,8 @@ absl::StatusOr<Path> BuildTargets(const Workspace& workspace, std::vector<Target
   }
   std::erase_if(targets, [](const Target& target) {
     if (Exists(target.program)) return false;
-    std::cerr << "Skipping " << cli::Printable(target.label) << ", which cannot be built here.\n";
+    std::cerr << "Skipping " << internal::Printable(target.label)
+              << ", which cannot be built here.\n";
     return true;
   });
   if (targets.empty()) return FailedPrecondition("no fuzzer could be built; they need CC=clang");

@@ -61,9 +61,9 @@ const std::optional<Path>& Watchdog::LastOpened() {
   return last_opened_;
 }
 
-Outcome Watchdog::Run(const Command& command, absl::Time deadline,
-                      absl::FunctionRef<void(absl::string_view)> on_line) {
-  return fuzz::Run(command, deadline, on_line, [&] { return Tick(); });
+support::Outcome Watchdog::Run(const support::Command& command, absl::Time deadline,
+                               absl::FunctionRef<void(absl::string_view)> on_line) {
+  return support::Run(command, deadline, on_line, [&] { return Tick(); });
 }
 
 }  // namespace stridewise::fuzz

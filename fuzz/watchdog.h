@@ -13,7 +13,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "stridewise/fuzz/files.h"
-#include "stridewise/fuzz/process.h"
+#include "stridewise/tools/support/process.h"
 
 namespace stridewise::fuzz {
 
@@ -41,9 +41,9 @@ class Watchdog {
   // some are opened again, only to be copied.
   const std::optional<Path>& LastOpened();
 
-  // As fuzz::Run, but it also ends the program when this expires.
-  Outcome Run(const Command& command, absl::Time deadline,
-              absl::FunctionRef<void(absl::string_view)> on_line);
+  // As support::Run, but it also ends the program when this expires.
+  support::Outcome Run(const support::Command& command, absl::Time deadline,
+                       absl::FunctionRef<void(absl::string_view)> on_line);
 
  private:
   // Returns whether a file has been opened since the last call.

@@ -87,8 +87,8 @@ sw_library(
     deps = [
         ":device",
         "//core/base:status",
-        "//core/safetensors:files",
-        "//core/safetensors:json",
+        "//core/internal:files",
+        "//core/internal:json",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
@@ -123,9 +123,9 @@ sw_test(
         "//core/kernel:backend",
         "//core/kernel:matmul_args",
         "//core/ops",
-        "//core/safetensors:scratch_folder",
         "//core/sharding",
         "//core/testing",
         "//core/testing:counting_allocator",
+        "//core/testing:scratch_folder",
     ],
 )

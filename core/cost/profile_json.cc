@@ -18,8 +18,8 @@
 #include "absl/strings/str_join.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/cost/device_fields.h"
-#include "stridewise/core/safetensors/files.h"
-#include "stridewise/core/safetensors/json.h"
+#include "stridewise/core/internal/files.h"
+#include "stridewise/core/internal/json.h"
 
 namespace stridewise::cost {
 namespace {

@@ -6,7 +6,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stridewise/core/cost/test_specs.h"
-#include "stridewise/core/safetensors/scratch_folder.h"
+#include "stridewise/core/testing/scratch_folder.h"
 
 namespace stridewise::cost {
 namespace {

@@ -55,10 +55,10 @@ sw_test(
         "//core/cpu:cpu_backend",
         "//core/ops",
         "//core/safetensors",
-        "//core/safetensors:scratch_folder",
         "//core/tensor",
         "//core/testing",
         "//core/testing:counting_allocator",
+        "//core/testing:scratch_folder",
         "@abseil-cpp//absl/strings",
     ],
 )

@@ -15,9 +15,9 @@
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/safetensors/reader.h"
-#include "stridewise/core/safetensors/scratch_folder.h"
 #include "stridewise/core/safetensors/writer.h"
 #include "stridewise/core/testing/counting_allocator.h"
+#include "stridewise/core/testing/scratch_folder.h"
 #include "stridewise/core/testing/testing.h"
 
 namespace stridewise::testing {

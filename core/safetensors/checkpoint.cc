@@ -15,10 +15,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/files.h"
+#include "stridewise/core/internal/files.h"
+#include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/text.h"
 #include "stridewise/core/safetensors/header.h"
-#include "stridewise/core/safetensors/json.h"
-#include "stridewise/core/safetensors/printable.h"
 
 namespace stridewise {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/json.h"
 #include "stridewise/core/layout/layout.h"
-#include "stridewise/core/safetensors/json.h"
 
 namespace stridewise {
 namespace {

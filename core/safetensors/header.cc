@@ -15,11 +15,11 @@
 #include "absl/strings/str_join.h"
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/signature.h"
+#include "stridewise/core/internal/text.h"
 #include "stridewise/core/layout/layout.h"
 #include "stridewise/core/numeric/bits.h"
-#include "stridewise/core/safetensors/json.h"
-#include "stridewise/core/safetensors/printable.h"
-#include "stridewise/core/safetensors/signature.h"
 
 namespace stridewise::internal {
 namespace {

@@ -13,8 +13,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "stridewise/core/internal/input_file.h"
 #include "stridewise/core/safetensors/entry.h"
-#include "stridewise/core/safetensors/input_file.h"
 
 namespace stridewise::internal {
 

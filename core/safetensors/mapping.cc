@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
-#include "stridewise/core/safetensors/files.h"
+#include "stridewise/core/internal/files.h"
 
 namespace stridewise::internal {
 namespace {

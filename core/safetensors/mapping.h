@@ -6,8 +6,8 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
+#include "stridewise/core/internal/input_file.h"
 #include "stridewise/core/memory/buffer.h"
-#include "stridewise/core/safetensors/input_file.h"
 
 namespace stridewise {
 

@@ -15,11 +15,11 @@
 
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/input_file.h"
 #include "stridewise/core/memory/allocator.h"
 #include "stridewise/core/memory/storage.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/safetensors/header.h"
-#include "stridewise/core/safetensors/input_file.h"
 
 namespace stridewise {
 namespace {

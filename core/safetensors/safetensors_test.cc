@@ -16,8 +16,8 @@
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/reader.h"
-#include "stridewise/core/safetensors/scratch_folder.h"
 #include "stridewise/core/safetensors/writer.h"
+#include "stridewise/core/testing/scratch_folder.h"
 #include "stridewise/core/testing/testing.h"
 
 namespace stridewise::testing {

@@ -17,8 +17,8 @@
 #include "absl/functional/function_ref.h"
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/files.h"
 #include "stridewise/core/ops/copy.h"
-#include "stridewise/core/safetensors/files.h"
 #include "stridewise/core/safetensors/header.h"
 
 namespace stridewise {

@@ -35,6 +35,12 @@ sw_library(
 )
 
 sw_library(
+    name = "scratch_folder",
+    hdrs = ["scratch_folder.h"],
+    deps = ["@googletest//:gtest"],
+)
+
+sw_library(
     name = "status_matchers",
     hdrs = ["status_matchers.h"],
     deps = [

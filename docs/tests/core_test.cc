@@ -8,9 +8,9 @@
 #include "gtest/gtest.h"
 #include "stridewise/core/dlpack/dlpack.h"
 #include "stridewise/core/safetensors/checkpoint.h"
-#include "stridewise/core/safetensors/scratch_folder.h"
 #include "stridewise/core/safetensors/writer.h"
 #include "stridewise/core/stridewise.h"
+#include "stridewise/core/testing/scratch_folder.h"
 #include "stridewise/core/testing/testing.h"
 
 // Outside the library's namespace, where a reader would paste it.

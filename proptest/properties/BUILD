@@ -268,7 +268,7 @@ sw_property(
     name = "json_follows_its_grammar",
     runs = 10000,
     deps = [
-        "//core/safetensors:json",
+        "//core/internal:json",
         "@abseil-cpp//absl/strings",
     ],
 )

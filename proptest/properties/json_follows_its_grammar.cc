@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
-#include "stridewise/core/safetensors/json.h"
+#include "stridewise/core/internal/json.h"
 #include "stridewise/proptest/property.h"
 
 namespace stridewise::proptest {

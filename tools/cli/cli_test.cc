@@ -8,6 +8,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "stridewise/core/internal/text.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/safetensors/checkpoint.h"
@@ -15,7 +16,6 @@
 #include "stridewise/tools/cli/cli_fixture.h"
 #include "stridewise/tools/cli/model_config.h"
 #include "stridewise/tools/cli/names.h"
-#include "stridewise/tools/cli/terminal.h"
 
 namespace stridewise::cli {
 namespace {
@@ -271,9 +271,9 @@ TEST(Config, ChangesOneMemberAndNothingElse) {
 }
 
 TEST(Terminal, EscapesAllButText) {
-  EXPECT_EQ(Printable("größe 重み 🙂"), "größe 重み 🙂");
-  EXPECT_EQ(Printable("\xD8\x9C\xE2\x80\x8F"), R"(\u061c\u200f)");
-  EXPECT_EQ(Printable("\t\x7F\xC2\x85\xE2\x80\xA8\x9B\xE2\x80"),
+  EXPECT_EQ(internal::Printable("größe 重み 🙂"), "größe 重み 🙂");
+  EXPECT_EQ(internal::Printable("\xD8\x9C\xE2\x80\x8F"), R"(\u061c\u200f)");
+  EXPECT_EQ(internal::Printable("\t\x7F\xC2\x85\xE2\x80\xA8\x9B\xE2\x80"),
             R"(\x09\x7f\u0085\u2028\x9b\xe2\x80)");
 }
 

@@ -9,17 +9,17 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/files.h"
+#include "stridewise/core/internal/text.h"
 #include "stridewise/core/safetensors/checkpoint.h"
-#include "stridewise/core/safetensors/files.h"
 #include "stridewise/tools/cli/convert.h"
 #include "stridewise/tools/cli/estimate.h"
 #include "stridewise/tools/cli/estimate_options.h"
-#include "stridewise/tools/cli/files/interrupt.h"
-#include "stridewise/tools/cli/files/unfinished.h"
 #include "stridewise/tools/cli/options.h"
 #include "stridewise/tools/cli/report.h"
-#include "stridewise/tools/cli/terminal.h"
 #include "stridewise/tools/cli/version.h"
+#include "stridewise/tools/support/interrupt.h"
+#include "stridewise/tools/support/unfinished.h"
 
 namespace stridewise::cli {
 namespace {
@@ -29,12 +29,12 @@ constexpr int kWrongUsage = 2;
 
 void Complain(const absl::Status& status) {
   const std::string_view message(status.message().data(), status.message().size());
-  std::fprintf(stderr, "stridewise: %s\n", Printable(message).c_str());
+  std::fprintf(stderr, "stridewise: %s\n", internal::Printable(message).c_str());
 }
 
 absl::StatusOr<Conversion> ConvertSafely(const Options& options,
                                          const SafetensorsCheckpoint& checkpoint) {
-  const InterruptScope interrupts;
+  const support::InterruptScope interrupts;
   absl::StatusOr<Conversion> conversion = Convert(options, checkpoint);
   // Input that was cut short fails in many ways, and none of them names the cause.
   if (!conversion.ok()) SW_RETURN_IF_ERROR(checkpoint.CheckUnchanged());
@@ -73,7 +73,7 @@ int Execute(const absl::StatusOr<AnyOptions>& options, const char* help) {
     status = internal::LastSystemError("cannot print the report");
   }
   if (!status.ok()) Complain(status);
-  if (const int interrupted = DeliverInterrupt(); interrupted != 0) return interrupted;
+  if (const int interrupted = support::DeliverInterrupt(); interrupted != 0) return interrupted;
   return status.ok() ? 0 : kFailure;
 }
 
@@ -91,7 +91,7 @@ int Dispatch(int argc, char** argv) {
 
 // Throwing is no option, since std::filesystem and noexcept functions do not survive it.
 [[noreturn]] void ExitForLackOfMemory() {
-  UnfinishedOutput::RemoveNow();
+  support::UnfinishedOutput::RemoveNow();
   constexpr std::string_view kMessage = "stridewise: out of memory\n";
   [[maybe_unused]] const ssize_t ignored = write(STDERR_FILENO, kMessage.data(), kMessage.size());
   _exit(kFailure);

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/json.h"
+#include "stridewise/core/internal/json.h"
 
 namespace stridewise::cli {
 namespace {

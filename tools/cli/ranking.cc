@@ -12,8 +12,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "stridewise/core/cost/collectives.h"
-#include "stridewise/core/safetensors/json.h"
-#include "stridewise/tools/cli/terminal.h"
+#include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/text.h"
+#include "stridewise/tools/support/terminal.h"
 
 namespace stridewise::cli {
 namespace {
@@ -65,7 +66,8 @@ std::string Table(const Ranking& ranking) {
     const LinearStrategy& strategy = ranking.strategies[i];
     if (!strategy.refusal.ok()) {
       absl::StrAppend(&refusals, strategy.Name(),
-                      " is refused: ", Printable(std::string(strategy.refusal.message())), "\n");
+                      " is refused: ", internal::Printable(std::string(strategy.refusal.message())),
+                      "\n");
       continue;
     }
     Cells& row = rows.emplace_back(Cells{strategy.Name()});
@@ -74,7 +76,7 @@ std::string Table(const Ranking& ranking) {
     }
     if (!ranking.measured_us.empty())
       row.push_back(absl::StrFormat("%.1f", ranking.measured_us[i]));
-    row.push_back(FormatBytes(strategy.weight_bytes));
+    row.push_back(support::FormatBytes(strategy.weight_bytes));
     std::vector<absl::string_view> collectives;
     for (const auto& move : MovesOf(strategy)) {
       for (const cost::StepEstimate& step : move.second->steps) {
@@ -85,7 +87,7 @@ std::string Table(const Ranking& ranking) {
     row.push_back(absl::StrJoin(collectives, ", "));
   }
   return absl::StrFormat(
-      "\n%s: (%d, %d) [%s] times %s %s (%d, %d) into [%s]\n%s%s", Printable(ranking.name),
+      "\n%s: (%d, %d) [%s] times %s %s (%d, %d) into [%s]\n%s%s", internal::Printable(ranking.name),
       layer.tokens, layer.in_features, FormatPlacements(layer.input), WeightOrder(layer),
       cost::PrecisionName(layer.precision), layer.in_features, layer.out_features,
       FormatPlacements(layer.output), rows.size() > 1 ? Align(rows) : "", refusals);
@@ -161,8 +163,9 @@ std::string LayerAsJson(const Ranking& ranking) {
 
 std::string RankingsAsTables(const std::vector<Ranking>& rankings,
                              const cost::DeviceProfile& device, const Mesh& mesh) {
-  std::string text = absl::StrCat("Mesh of ", absl::StrJoin(mesh.sizes(), " x "), " ",
-                                  Printable(device.name), ". Times are in microseconds.\n");
+  std::string text =
+      absl::StrCat("Mesh of ", absl::StrJoin(mesh.sizes(), " x "), " ",
+                   internal::Printable(device.name), ". Times are in microseconds.\n");
   for (const Ranking& ranking : rankings) text += Table(ranking);
   return text;
 }

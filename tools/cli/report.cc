@@ -11,8 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "stridewise/core/safetensors/json.h"
-#include "stridewise/tools/cli/terminal.h"
+#include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/text.h"
+#include "stridewise/tools/support/terminal.h"
 
 namespace stridewise::cli {
 namespace {
@@ -40,14 +41,14 @@ class TensorTable {
     const auto widen = [](int& width, const std::string& cell) {
       width = std::max(width, static_cast<int>(std::min(cell.size(), kMaxColumnWidth)));
     };
-    widen(name_width_, Printable(entry.name));
+    widen(name_width_, internal::Printable(entry.name));
     widen(type_width_, entry.type);
     widen(shape_width_, Shape(entry));
   }
 
   void Print(const SafetensorsEntry& entry, const std::string& remark) const {
-    absl::PrintF("%-*s  %-*s  %-*s  %s\n", name_width_, Printable(entry.name), type_width_,
-                 entry.type, shape_width_, Shape(entry), remark);
+    absl::PrintF("%-*s  %-*s  %-*s  %s\n", name_width_, internal::Printable(entry.name),
+                 type_width_, entry.type, shape_width_, Shape(entry), remark);
   }
 
  private:
@@ -83,19 +84,19 @@ void PrintContentsText(const SafetensorsCheckpoint& checkpoint) {
     for (const SafetensorsEntry& entry : shard.entries()) table.Fit(entry);
   }
   for (const SafetensorsFile& shard : checkpoint.shards()) {
-    absl::PrintF("%s\n", Printable(shard.path().string()));
+    absl::PrintF("%s\n", internal::Printable(shard.path().string()));
     for (const auto& [key, value] : shard.metadata()) {
-      absl::PrintF("  %s: %s\n", Printable(key), Printable(value));
+      absl::PrintF("  %s: %s\n", internal::Printable(key), internal::Printable(value));
     }
     for (const SafetensorsEntry& entry : shard.entries()) {
-      table.Print(entry, FormatBytes(static_cast<double>(*entry.nbytes())));
+      table.Print(entry, support::FormatBytes(static_cast<double>(*entry.nbytes())));
     }
     absl::PrintF("\n");
   }
   const Totals totals = CountContents(checkpoint);
   absl::PrintF("%s in %s, %s\n", Count(totals.tensors, "tensor"),
                Count(std::ssize(checkpoint.shards()), "file"),
-               FormatBytes(static_cast<double>(totals.bytes)));
+               support::FormatBytes(static_cast<double>(totals.bytes)));
 }
 
 void PrintContentsJson(const SafetensorsCheckpoint& checkpoint) {
@@ -161,10 +162,11 @@ void PrintConversionText(const Options& options, const Conversion& conversion) {
   if (quantized && converted > 0 && overall.finite()) {
     absl::PrintF(" with a relative RMS error of %.2f%%", 100 * overall.relative());
   }
-  absl::PrintF(".\nWrote %s: %s to %s in %.2f s, %s/s.\n", Printable(options.output.string()),
-               FormatBytes(static_cast<double>(conversion.input_bytes)),
-               FormatBytes(static_cast<double>(conversion.output_bytes)), conversion.seconds,
-               FormatBytes(BytesPerSecond(conversion)));
+  absl::PrintF(".\nWrote %s: %s to %s in %.2f s, %s/s.\n",
+               internal::Printable(options.output.string()),
+               support::FormatBytes(static_cast<double>(conversion.input_bytes)),
+               support::FormatBytes(static_cast<double>(conversion.output_bytes)),
+               conversion.seconds, support::FormatBytes(BytesPerSecond(conversion)));
 }
 
 void PrintConversionJson(const Options& options, const Conversion& conversion) {
@@ -201,7 +203,7 @@ void PrintConversion(const Options& options, const Conversion& conversion) {
   (options.json ? PrintConversionJson : PrintConversionText)(options, conversion);
   std::fflush(stdout);  // The warnings come last, where they are seen.
   for (const std::string& warning : conversion.warnings) {
-    absl::FPrintF(stderr, "stridewise: warning: %s\n", Printable(warning));
+    absl::FPrintF(stderr, "stridewise: warning: %s\n", internal::Printable(warning));
   }
 }
 

@@ -12,8 +12,8 @@
 #include "stridewise/core/ops/context.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/safetensors/writer.h"
-#include "stridewise/tools/cli/files/interrupt.h"
 #include "stridewise/tools/cli/names.h"
+#include "stridewise/tools/support/interrupt.h"
 
 namespace stridewise::cli {
 namespace {
@@ -176,7 +176,7 @@ absl::StatusOr<std::vector<Deviation>> Transcoder::WriteShard(absl::Span<const S
   const auto work = [&]() -> absl::Status {
     SW_ASSIGN_OR_RETURN(const Worker worker, Worker::Make(checkpoint_, writer));
     for (size_t i = next++; i < pieces.size(); i = next++) {
-      SW_RETURN_IF_ERROR(CheckInterrupt());
+      SW_RETURN_IF_ERROR(support::CheckInterrupt());
       SW_ASSIGN_OR_RETURN(const int64_t nbytes, worker.Process(steps[pieces[i].step], pieces[i]));
       progress_.Advance(nbytes);
     }

@@ -17,7 +17,7 @@
 #include "stridewise/core/safetensors/writer.h"
 #include "stridewise/tools/cli/deviation.h"
 #include "stridewise/tools/cli/plan.h"
-#include "stridewise/tools/cli/terminal.h"
+#include "stridewise/tools/support/terminal.h"
 
 namespace stridewise::cli {
 
@@ -37,7 +37,7 @@ class Transcoder {
  private:
   const SafetensorsCheckpoint& checkpoint_;
   ThreadPool pool_;
-  ProgressBar progress_;
+  support::ProgressBar progress_;
 };
 
 // The size of all shards.

@@ -34,10 +34,10 @@ sw_library(
     ],
     deps = [
         "//core",
-        "//fuzz:process",
         "//proptest:devices",
         "//proptest:property",
         "//proptest:rapidcheck_engine",
+        "//tools/support:process",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
@@ -108,7 +108,7 @@ sw_test(
     size = "medium",
     data = [":without_gpu"],
     deps = [
-        "//fuzz:process",
+        "//tools/support:process",
         "@nlohmann_json//:json",
     ],
 )

@@ -20,7 +20,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "stridewise/fuzz/process.h"
+#include "stridewise/tools/support/process.h"
 
 namespace stridewise::gpu_check {
 namespace {
@@ -119,7 +119,7 @@ class Runner {
       return {{"status", "timed out"}, {"output", "no time was left for it"}};
     std::filesystem::remove(result_);
     auto [status, output, cut_short] =
-        fuzz::Run({command}, std::min(end_, absl::Now() + absl::Seconds(seconds + plan_.grace)));
+        support::Run({command}, std::min(end_, absl::Now() + absl::Seconds(seconds + plan_.grace)));
     const std::optional<int> exit = cut_short ? std::nullopt : std::optional(status);
     const Json result = Json::parse(ReadFile(result_), nullptr, /*allow_exceptions=*/false);
     const bool passed = exit == 0 && result.is_object();

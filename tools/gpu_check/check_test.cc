@@ -10,7 +10,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "nlohmann/json.hpp"
-#include "stridewise/fuzz/process.h"
+#include "stridewise/tools/support/process.h"
 
 namespace {
 
@@ -34,7 +34,7 @@ class GpuCheck : public ::testing::Test {
   int Run(std::vector<std::string> flags) {
     flags.insert(flags.begin(),
                  {"tools/gpu_check/without_gpu", "--out=" + (folder_ / "report.json").string()});
-    const stridewise::fuzz::Outcome outcome = stridewise::fuzz::Run({flags});
+    const stridewise::support::Outcome outcome = stridewise::support::Run({flags});
     output_ = outcome.output;
     report_ = nlohmann::json::parse(Read("report.json"), nullptr, /*allow_exceptions=*/false);
     return outcome.status;

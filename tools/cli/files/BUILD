@@ -16,11 +16,11 @@ sw_library(
     visibility = ["//tools/cli:__subpackages__"],
     deps = [
         ":checksum",
-        ":interrupt",
         "//core/base:status",
+        "//core/internal:files",
+        "//core/internal:json",
         "//core/safetensors",
-        "//core/safetensors:files",
-        "//core/safetensors:json",
+        "//tools/support:interrupt",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -33,23 +33,6 @@ sw_library(
     srcs = ["checksum.cc"],
     hdrs = ["checksum.h"],
     deps = ["//core/numeric"],
-)
-
-sw_library(
-    name = "interrupt",
-    srcs = [
-        "interrupt.cc",
-        "unfinished.cc",
-    ],
-    hdrs = [
-        "interrupt.h",
-        "unfinished.h",
-    ],
-    visibility = [
-        "//fuzz:__pkg__",
-        "//tools/cli:__subpackages__",
-    ],
-    deps = ["@abseil-cpp//absl/status"],
 )
 
 sw_test(
@@ -70,8 +53,8 @@ sw_test(
 sw_test(
     name = "interrupt_test",
     deps = [
-        ":interrupt",
         "//tools/cli:cli_fixture",
+        "//tools/support:interrupt",
     ],
 )
 

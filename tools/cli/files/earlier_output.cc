@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/files.h"
-#include "stridewise/core/safetensors/input_file.h"
-#include "stridewise/core/safetensors/json.h"
+#include "stridewise/core/internal/files.h"
+#include "stridewise/core/internal/input_file.h"
+#include "stridewise/core/internal/json.h"
 #include "stridewise/tools/cli/files/checksum.h"
 #include "stridewise/tools/cli/files/manifest.h"
 #include "stridewise/tools/cli/files/read_through.h"

@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/files/interrupt.h"
+#include "stridewise/tools/support/interrupt.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -14,7 +14,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stridewise/tools/cli/cli_fixture.h"
-#include "stridewise/tools/cli/files/unfinished.h"
+#include "stridewise/tools/support/unfinished.h"
 
 namespace stridewise::cli {
 namespace {
@@ -61,9 +61,9 @@ TEST_F(Interrupt, EverySignalThatEndsTheProcessCleansUp) {
 TEST_F(Interrupt, AHarmlessOrIgnoredSignalChangesNothing) {
   const auto survive = [] {
     signal(SIGHUP, SIG_IGN);
-    const InterruptScope interrupts;
+    const support::InterruptScope interrupts;
     for (const int number : {SIGHUP, SIGWINCH, SIGCHLD, SIGCONT, SIGURG}) raise(number);
-    _exit(CheckInterrupt().ok() ? 0 : 1);
+    _exit(support::CheckInterrupt().ok() ? 0 : 1);
   };
   EXPECT_EXIT(survive(), ::testing::ExitedWithCode(0), "");
 }
@@ -71,8 +71,8 @@ TEST_F(Interrupt, AHarmlessOrIgnoredSignalChangesNothing) {
 TEST_F(Interrupt, ACrashCleansUp) {
   const auto crash = [](void (*fail)()) {
     ForgoCoreFiles();
-    const InterruptScope interrupts;
-    const UnfinishedOutput output("unfinished");
+    const support::InterruptScope interrupts;
+    const support::UnfinishedOutput output("unfinished");
     for (int i = 0; i < 100; ++i) WriteFile("unfinished/sub/" + std::to_string(i), "x");
     fail();
   };

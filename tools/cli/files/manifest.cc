@@ -10,7 +10,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "stridewise/core/safetensors/files.h"
+#include "stridewise/core/internal/files.h"
 #include "stridewise/tools/cli/files/checksum.h"
 
 namespace stridewise::cli {

@@ -9,8 +9,8 @@
 #include <system_error>
 
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/files.h"
-#include "stridewise/core/safetensors/input_file.h"
+#include "stridewise/core/internal/files.h"
+#include "stridewise/core/internal/input_file.h"
 #include "stridewise/tools/cli/files/manifest.h"
 
 namespace stridewise::cli {

@@ -11,8 +11,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/input_file.h"
-#include "stridewise/tools/cli/files/interrupt.h"
+#include "stridewise/core/internal/input_file.h"
+#include "stridewise/tools/support/interrupt.h"
 
 namespace stridewise::cli {
 
@@ -23,7 +23,7 @@ inline absl::Status ReadThrough(const internal::InputFile& file, PartSink sink) 
   constexpr int64_t kPartBytes = 256 << 10;  // Stays in the core's own cache.
   std::string part;
   for (int64_t offset = 0; offset < file.size(); offset += kPartBytes) {
-    SW_RETURN_IF_ERROR(CheckInterrupt());
+    SW_RETURN_IF_ERROR(support::CheckInterrupt());
     part.resize(std::min(kPartBytes, file.size() - offset));
     SW_RETURN_IF_ERROR(file.ReadAt(offset, part.data(), std::ssize(part)));
     SW_RETURN_IF_ERROR(sink(offset, part));

@@ -19,9 +19,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/files.h"
+#include "stridewise/core/internal/files.h"
 #include "stridewise/tools/cli/files/checksum.h"
-#include "stridewise/tools/cli/files/interrupt.h"
+#include "stridewise/tools/support/interrupt.h"
 
 namespace stridewise::cli {
 namespace {
@@ -151,7 +151,7 @@ absl::Status StagedOutput::Prepare() {
   };
   if (std::ranges::any_of(earlier_.entries(), holds_data)) {
     for (const fs::path& file : files_) {
-      SW_RETURN_IF_ERROR(CheckInterrupt());
+      SW_RETURN_IF_ERROR(support::CheckInterrupt());
       SW_RETURN_IF_ERROR(Flush(file));
     }
   }
@@ -159,7 +159,7 @@ absl::Status StagedOutput::Prepare() {
     SW_ASSIGN_OR_RETURN(earlier_, EarlierOutput::Prove(path_, kind_));
     if (!earlier_.Unchanged()) return FailedPrecondition("another program is writing to it");
   }
-  return CheckInterrupt();
+  return support::CheckInterrupt();
 }
 
 absl::Status StagedOutput::MoveIntoPlace(std::vector<std::string>& warnings) {

@@ -22,7 +22,7 @@
 #include "stridewise/tools/cli/files/earlier_output.h"
 #include "stridewise/tools/cli/files/manifest.h"
 #include "stridewise/tools/cli/files/read_through.h"
-#include "stridewise/tools/cli/files/unfinished.h"
+#include "stridewise/tools/support/unfinished.h"
 
 namespace stridewise::cli {
 
@@ -69,7 +69,7 @@ class StagedOutput {
   const std::filesystem::path path_;  // Absolute, and without links.
   const OutputKind kind_;
   EarlierOutput earlier_;
-  UnfinishedOutput staging_;
+  support::UnfinishedOutput staging_;
   Manifest manifest_;
   std::vector<std::filesystem::path> files_;  // As staged.
 };

@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/files/interrupt.h"
+#include "stridewise/tools/support/interrupt.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -9,9 +9,9 @@
 #include <atomic>
 #include <cstdint>
 
-#include "stridewise/tools/cli/files/unfinished.h"
+#include "stridewise/tools/support/unfinished.h"
 
-namespace stridewise::cli {
+namespace stridewise::support {
 namespace {
 
 // By default every other signal ends the process.
@@ -85,4 +85,4 @@ int DeliverInterrupt() {
   return 128 + number;
 }
 
-}  // namespace stridewise::cli
+}  // namespace stridewise::support

@@ -1,8 +1,8 @@
 // Respells JSON for nlohmann/json, which refuses two things that the grammar allows and Python
 // writes or reads, and is slow to refuse a third.
 
-#ifndef STRIDEWISE_CORE_SAFETENSORS_JSON_SPELLING_H_
-#define STRIDEWISE_CORE_SAFETENSORS_JSON_SPELLING_H_
+#ifndef STRIDEWISE_CORE_INTERNAL_JSON_SPELLING_H_
+#define STRIDEWISE_CORE_INTERNAL_JSON_SPELLING_H_
 
 #include <string>
 #include <string_view>
@@ -21,4 +21,4 @@ std::string RespellJson(std::string_view text);
 
 }  // namespace stridewise::internal
 
-#endif  // STRIDEWISE_CORE_SAFETENSORS_JSON_SPELLING_H_
+#endif  // STRIDEWISE_CORE_INTERNAL_JSON_SPELLING_H_

@@ -1,4 +1,4 @@
-#include "stridewise/core/safetensors/json.h"
+#include "stridewise/core/internal/json.h"
 
 #include <limits>
 #include <string>

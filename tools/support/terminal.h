@@ -1,18 +1,14 @@
-// Text for people to read.
+// Sizes and progress, for people to read.
 
-#ifndef STRIDEWISE_TOOLS_CLI_TERMINAL_H_
-#define STRIDEWISE_TOOLS_CLI_TERMINAL_H_
+#ifndef STRIDEWISE_TOOLS_SUPPORT_TERMINAL_H_
+#define STRIDEWISE_TOOLS_SUPPORT_TERMINAL_H_
 
 #include <chrono>
 #include <cstdint>
 #include <mutex>
 #include <string>
 
-#include "stridewise/core/safetensors/printable.h"
-
-namespace stridewise::cli {
-
-using ::stridewise::internal::Printable;
+namespace stridewise::support {
 
 // "812 B", "86.7 MiB"
 std::string FormatBytes(double bytes);
@@ -36,6 +32,6 @@ class ProgressBar {
   std::chrono::steady_clock::time_point next_draw_;
 };
 
-}  // namespace stridewise::cli
+}  // namespace stridewise::support
 
-#endif  // STRIDEWISE_TOOLS_CLI_TERMINAL_H_
+#endif  // STRIDEWISE_TOOLS_SUPPORT_TERMINAL_H_

@@ -1,8 +1,8 @@
 // As much JSON as checkpoints and device profiles need. It builds no document, so memory follows
 // what the caller keeps, and it confines nlohmann/json to one source file.
 
-#ifndef STRIDEWISE_CORE_SAFETENSORS_JSON_H_
-#define STRIDEWISE_CORE_SAFETENSORS_JSON_H_
+#ifndef STRIDEWISE_CORE_INTERNAL_JSON_H_
+#define STRIDEWISE_CORE_INTERNAL_JSON_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -40,8 +40,6 @@ using JsonVisitor = absl::FunctionRef<absl::Status(JsonPath, const JsonValue&)>;
 // surrogate pair as U+FFFD.
 absl::Status WalkJsonObject(std::string_view text, JsonVisitor visit);
 
-bool IsUtf8(std::string_view text);
-
 // A JSON string literal. Bytes that are not UTF-8 become U+FFFD.
 enum class JsonCharset : uint8_t { kUtf8, kAscii };
 std::string QuoteJson(std::string_view text, JsonCharset charset = JsonCharset::kUtf8);
@@ -51,4 +49,4 @@ std::string Mention(std::string_view text);
 
 }  // namespace stridewise::internal
 
-#endif  // STRIDEWISE_CORE_SAFETENSORS_JSON_H_
+#endif  // STRIDEWISE_CORE_INTERNAL_JSON_H_

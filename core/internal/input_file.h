@@ -1,7 +1,7 @@
 // Reading a regular file that another program may cut short. Errors carry no path.
 
-#ifndef STRIDEWISE_CORE_SAFETENSORS_INPUT_FILE_H_
-#define STRIDEWISE_CORE_SAFETENSORS_INPUT_FILE_H_
+#ifndef STRIDEWISE_CORE_INTERNAL_INPUT_FILE_H_
+#define STRIDEWISE_CORE_INTERNAL_INPUT_FILE_H_
 
 #include <sys/stat.h>
 
@@ -51,4 +51,4 @@ class InputFile {
 
 }  // namespace stridewise::internal
 
-#endif  // STRIDEWISE_CORE_SAFETENSORS_INPUT_FILE_H_
+#endif  // STRIDEWISE_CORE_INTERNAL_INPUT_FILE_H_

@@ -1,4 +1,4 @@
-#include "stridewise/core/safetensors/input_file.h"
+#include "stridewise/core/internal/input_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -12,7 +12,7 @@
 #include <string>
 
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/files.h"
+#include "stridewise/core/internal/files.h"
 
 namespace stridewise::internal {
 

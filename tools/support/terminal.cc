@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/terminal.h"
+#include "stridewise/tools/support/terminal.h"
 
 #include <unistd.h>
 
@@ -12,7 +12,7 @@
 
 #include "absl/strings/str_format.h"
 
-namespace stridewise::cli {
+namespace stridewise::support {
 namespace {
 
 constexpr int kBarWidth = 30;
@@ -49,4 +49,4 @@ void ProgressBar::Advance(int64_t bytes) {
                 FormatBytes(total));
 }
 
-}  // namespace stridewise::cli
+}  // namespace stridewise::support

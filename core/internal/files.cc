@@ -1,4 +1,4 @@
-#include "stridewise/core/safetensors/files.h"
+#include "stridewise/core/internal/files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -19,7 +19,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/input_file.h"
+#include "stridewise/core/internal/input_file.h"
 
 namespace stridewise::internal {
 namespace {

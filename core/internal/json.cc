@@ -1,4 +1,4 @@
-#include "stridewise/core/safetensors/json.h"
+#include "stridewise/core/internal/json.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -11,9 +11,9 @@
 
 #include "nlohmann/json.hpp"
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/safetensors/json_spelling.h"
-#include "stridewise/core/safetensors/printable.h"
-#include "stridewise/core/safetensors/signature.h"
+#include "stridewise/core/internal/json_spelling.h"
+#include "stridewise/core/internal/signature.h"
+#include "stridewise/core/internal/text.h"
 
 namespace stridewise::internal {
 namespace {
@@ -118,10 +118,6 @@ absl::Status CheckStart(std::string_view text) {
   return absl::OkStatus();
 }
 
-std::string Dump(std::string_view text, bool ascii, Json::error_handler_t on_bad_byte) {
-  return Json(text).dump(/*indent=*/-1, ' ', ascii, on_bad_byte);
-}
-
 }  // namespace
 
 absl::Status WalkJsonObject(std::string_view text, JsonVisitor visit) {
@@ -135,12 +131,9 @@ absl::Status WalkJsonObject(std::string_view text, JsonVisitor visit) {
   return walker.status();
 }
 
-bool IsUtf8(std::string_view text) {
-  return QuoteJson(text) == Dump(text, /*ascii=*/false, Json::error_handler_t::ignore);
-}
-
 std::string QuoteJson(std::string_view text, JsonCharset charset) {
-  return Dump(text, charset == JsonCharset::kAscii, Json::error_handler_t::replace);
+  return Json(text).dump(/*indent=*/-1, ' ', charset == JsonCharset::kAscii,
+                         Json::error_handler_t::replace);
 }
 
 std::string Mention(std::string_view text) {

@@ -1,7 +1,7 @@
 // The operating system's side of reading and writing. Errors carry errno's text and no path.
 
-#ifndef STRIDEWISE_CORE_SAFETENSORS_FILES_H_
-#define STRIDEWISE_CORE_SAFETENSORS_FILES_H_
+#ifndef STRIDEWISE_CORE_INTERNAL_FILES_H_
+#define STRIDEWISE_CORE_INTERNAL_FILES_H_
 
 #include <sys/stat.h>
 
@@ -75,4 +75,4 @@ class AtomicFile {
 
 }  // namespace stridewise::internal
 
-#endif  // STRIDEWISE_CORE_SAFETENSORS_FILES_H_
+#endif  // STRIDEWISE_CORE_INTERNAL_FILES_H_

@@ -1,11 +1,11 @@
 // Removes unfinished output, even when the process is about to end without running destructors.
 
-#ifndef STRIDEWISE_TOOLS_CLI_FILES_UNFINISHED_H_
-#define STRIDEWISE_TOOLS_CLI_FILES_UNFINISHED_H_
+#ifndef STRIDEWISE_TOOLS_SUPPORT_UNFINISHED_H_
+#define STRIDEWISE_TOOLS_SUPPORT_UNFINISHED_H_
 
 #include <filesystem>
 
-namespace stridewise::cli {
+namespace stridewise::support {
 
 // Owns the file or folder at a path, which need not exist yet. At most one lives at a time.
 class UnfinishedOutput {
@@ -27,6 +27,6 @@ class UnfinishedOutput {
   const std::filesystem::path path_;
 };
 
-}  // namespace stridewise::cli
+}  // namespace stridewise::support
 
-#endif  // STRIDEWISE_TOOLS_CLI_FILES_UNFINISHED_H_
+#endif  // STRIDEWISE_TOOLS_SUPPORT_UNFINISHED_H_

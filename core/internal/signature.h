@@ -1,7 +1,7 @@
 // Names the files that people pass by mistake.
 
-#ifndef STRIDEWISE_CORE_SAFETENSORS_SIGNATURE_H_
-#define STRIDEWISE_CORE_SAFETENSORS_SIGNATURE_H_
+#ifndef STRIDEWISE_CORE_INTERNAL_SIGNATURE_H_
+#define STRIDEWISE_CORE_INTERNAL_SIGNATURE_H_
 
 #include <string_view>
 
@@ -13,4 +13,4 @@ const char* RecognizeSignature(std::string_view file);
 
 }  // namespace stridewise::internal
 
-#endif  // STRIDEWISE_CORE_SAFETENSORS_SIGNATURE_H_
+#endif  // STRIDEWISE_CORE_INTERNAL_SIGNATURE_H_

@@ -1,8 +1,8 @@
 // Turns Ctrl-C and every like signal into an error, so that destructors remove unfinished output
 // before the process ends.
 
-#ifndef STRIDEWISE_TOOLS_CLI_FILES_INTERRUPT_H_
-#define STRIDEWISE_TOOLS_CLI_FILES_INTERRUPT_H_
+#ifndef STRIDEWISE_TOOLS_SUPPORT_INTERRUPT_H_
+#define STRIDEWISE_TOOLS_SUPPORT_INTERRUPT_H_
 
 #include <signal.h>
 
@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 
-namespace stridewise::cli {
+namespace stridewise::support {
 
 // At most one lives at a time. While it does:
 // - A signal that would end the process is only recorded. One that is ignored, as under nohup, or
@@ -32,10 +32,14 @@ class InterruptScope {
 // Cancelled once a signal has been recorded, and DataLoss once a page has. Thread-safe.
 absl::Status CheckInterrupt();
 
-// For after the scope. Returns 0 if no signal was recorded. Otherwise it dies of that signal, which
-// is what stops a shell's loop, or, if the host program handles it, returns 128 plus its number.
+// Whether CheckInterrupt fails.
+inline bool Interrupted() { return !CheckInterrupt().ok(); }
+
+// Call this after the scope has ended. Returns 0 if no signal was recorded. Otherwise it dies of
+// that signal, which is what stops a shell's loop, or, if the host program handles it, returns 128
+// plus its number.
 int DeliverInterrupt();
 
-}  // namespace stridewise::cli
+}  // namespace stridewise::support
 
-#endif  // STRIDEWISE_TOOLS_CLI_FILES_INTERRUPT_H_
+#endif  // STRIDEWISE_TOOLS_SUPPORT_INTERRUPT_H_

@@ -1,4 +1,4 @@
-#include "stridewise/core/safetensors/json_spelling.h"
+#include "stridewise/core/internal/json_spelling.h"
 
 #include <algorithm>
 #include <charconv>

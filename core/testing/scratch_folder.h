@@ -1,7 +1,7 @@
 // A fixture for tests that use files. Each test runs inside an empty folder of its own.
 
-#ifndef STRIDEWISE_CORE_SAFETENSORS_SCRATCH_FOLDER_H_
-#define STRIDEWISE_CORE_SAFETENSORS_SCRATCH_FOLDER_H_
+#ifndef STRIDEWISE_CORE_TESTING_SCRATCH_FOLDER_H_
+#define STRIDEWISE_CORE_TESTING_SCRATCH_FOLDER_H_
 
 #include <algorithm>
 #include <filesystem>
@@ -57,4 +57,4 @@ class ScratchFolder : public ::testing::Test {
 
 }  // namespace stridewise::testing
 
-#endif  // STRIDEWISE_CORE_SAFETENSORS_SCRATCH_FOLDER_H_
+#endif  // STRIDEWISE_CORE_TESTING_SCRATCH_FOLDER_H_

@@ -1,4 +1,4 @@
-#include "stridewise/core/safetensors/signature.h"
+#include "stridewise/core/internal/signature.h"
 
 #include <string_view>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/files/unfinished.h"
+#include "stridewise/tools/support/unfinished.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include <string_view>
 #include <utility>
 
-namespace stridewise::cli {
+namespace stridewise::support {
 namespace {
 
 std::atomic<const char*> owned_path = nullptr;
@@ -48,4 +48,4 @@ void UnfinishedOutput::RemoveNow() {
   owned_path = nullptr;
 }
 
-}  // namespace stridewise::cli
+}  // namespace stridewise::support

@@ -1,0 +1,33 @@
+#include "stridewise/core/internal/text.h"
+
+#include <string>
+
+#include "gtest/gtest.h"
+#include "stridewise/core/internal/json.h"
+
+namespace stridewise::internal {
+namespace {
+
+// The JSON parser has a UTF-8 decoder of its own.
+bool ParserAccepts(const std::string& text) {
+  const auto ignore = [](JsonPath, const JsonValue&) { return absl::OkStatus(); };
+  return WalkJsonObject("{\"" + text + "\":0}", ignore).ok();
+}
+
+TEST(Text, IsUtf8AgreesWithTheJsonParser) {
+  // Both sides of each boundary in Unicode's table of well-formed byte sequences.
+  const std::string later = "\x7F\x80\x8F\x90\x9F\xA0\xBF\xC0";
+  for (int lead = 0x7F; lead <= 0xFF; ++lead) {
+    for (const char second : later) {
+      for (const char* rest : {"", "a", "\x80", "\xC0", "\xBF\xBF", "\x80z", "\x80\x80\x80"}) {
+        const std::string text = std::string{static_cast<char>(lead), second} + rest;
+        EXPECT_EQ(IsUtf8(text), ParserAccepts(text)) << Printable(text);
+      }
+    }
+  }
+  EXPECT_TRUE(IsUtf8(std::string("a\0b", 3)));
+  EXPECT_FALSE(IsUtf8("a\xC3"));
+}
+
+}  // namespace
+}  // namespace stridewise::internal
