@@ -28,7 +28,9 @@ sw_library(
         "matmul.cc",
         "node.cc",
         "ops.cc",
+        "ownership.cc",
         "quantize.cc",
+        "shared_results.cc",
         "variable.cc",
         "variable_state.cc",
         "view_gradients.cc",
@@ -36,6 +38,8 @@ sw_library(
     ],
     hdrs = _PUBLIC_HEADERS + [
         "node.h",
+        "ownership.h",
+        "shared_results.h",
         "variable_state.h",
         "view_gradients.h",
     ],
@@ -68,6 +72,7 @@ sw_test(
         "attention_test.cc",
         "autograd_test.cc",
         "grouped_test.cc",
+        "sharing_test.cc",
     ],
     deps = [
         ":autograd",

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
 
 #include "stridewise/core/autograd/node.h"
+#include "stridewise/core/autograd/shared_results.h"
 #include "stridewise/core/autograd/variable_state.h"
 
 namespace stridewise::autograd {
@@ -31,47 +31,28 @@ std::shared_ptr<Node> MakeNode(Function& function, const std::vector<Value>& res
   return Node::Make(std::move(function.name), std::move(inputs), std::move(slots), std::move(rule));
 }
 
-// Finds the first input with which a result shares a storage.
-class ViewedInputs {
- public:
-  explicit ViewedInputs(const std::vector<Variable>& inputs) {
-    for (const Variable& input : inputs) {
-      for (const Tensor& buffer : internal::BuffersOf(input.value()))
-        first_.emplace(buffer.storage(), &input);
-    }
-  }
-
-  // Null if there is none.
-  const Variable* Find(const Value& result) const {
-    const Variable* viewed = nullptr;
-    for (const Tensor& buffer : internal::BuffersOf(result)) {
-      const auto found = first_.find(buffer.storage());
-      if (found != first_.end() && (viewed == nullptr || found->second < viewed))
-        viewed = found->second;
-    }
-    return viewed;
-  }
-
- private:
-  std::map<Storage, const Variable*> first_;
-};
-
 }  // namespace
 
 std::vector<Variable> RecordAll(Function function, std::vector<Value> results) {
   const std::shared_ptr<Node> node = MakeNode(function, results);
-  const ViewedInputs inputs(function.inputs);
+  const std::vector<Variable>& inputs = function.inputs;
+  for (const size_t input : function.overwritten) {
+    if (node != nullptr) VariableState::Of(inputs[input]).NoteOverwrittenBy(node->name());
+  }
+  const auto sharers = internal::FirstSharers(inputs, results);
   std::vector<Variable> variables;
   variables.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     Edge edge;
     if (node != nullptr && internal::IsDifferentiable(node->outputs()[i].dtype)) edge = {node, i};
-    const Variable* viewed = inputs.Find(results[i]);
-    variables.push_back(viewed == nullptr
-                            ? VariableState::MakeBase(std::move(results[i]), std::move(edge))
-                            : VariableState::MakeView(*viewed, internal::Role::kOpaqueView,
-                                                      internal::DetachValue(results[i]),
-                                                      std::move(edge)));
+    const size_t sharer = sharers[i];
+    if (sharer == inputs.size() + i) {
+      variables.push_back(VariableState::MakeBase(std::move(results[i]), std::move(edge)));
+      continue;
+    }
+    variables.push_back(VariableState::MakeResultView(
+        sharer < inputs.size() ? inputs[sharer] : variables[sharer - inputs.size()],
+        internal::DetachValue(results[i]), std::move(edge)));
   }
   return variables;
 }
@@ -82,6 +63,10 @@ Variable Record(Function function, Value result) {
 
 Variable Identity(const Variable& x) {
   return Record({"identity", {x}, internal::PassThrough}, x.value());
+}
+
+Variable Opaque(const Tensor& part) {
+  return VariableState::MakeView(Variable(part), internal::Role::kOpaqueView, part, {});
 }
 
 }  // namespace stridewise::autograd

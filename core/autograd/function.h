@@ -84,18 +84,26 @@ struct Function {
   std::function<absl::StatusOr<Gradients>(const BackwardCall&)> backward;
   // The values that `backward` reads, by name. Were it to capture them, nothing would check them.
   std::vector<std::pair<std::string, Value>> saved = {};
+  // The positions of the inputs that it wrote to. Their records no longer explain their values, so
+  // a Backward that reaches a later use of one fails, unless it is a leaf.
+  std::vector<size_t> overwritten = {};
 };
 
 // Makes Variables of a function's results. They are constants if no input requires a gradient, as
 // is any result that is not floating-point.
 //
-// A result that shares storage with an input, even the input's own value, becomes a distinct view
-// with that input's base. Recorded writes to such a view are refused.
+// A result that shares memory with an input, even the input's own value, or with an earlier result,
+// becomes a distinct view of that. Recorded writes to such a view are refused, and once its base
+// has been written to, so is a Backward through it.
 Variable Record(Function function, Value result);
 std::vector<Variable> RecordAll(Function function, std::vector<Value> results);
 
 // A distinct view of the whole of `x`, through which gradients pass unchanged.
 Variable Identity(const Variable& x);
+
+// A constant that refuses recorded writes. It is for a part of something that has no record, such
+// as a bucket, whose other parts would hold the written values without their gradient.
+Variable Opaque(const Tensor& part);
 
 }  // namespace stridewise::autograd
 

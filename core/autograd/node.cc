@@ -1,6 +1,7 @@
 #include "stridewise/core/autograd/node.h"
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -41,6 +42,12 @@ absl::InlinedVector<Tensor, 2> BuffersOf(const Value& value) {
     }
   }
   return tensors;
+}
+
+uint64_t VersionOf(const Value& value) {
+  uint64_t sum = 0;
+  for (const Tensor& buffer : BuffersOf(value)) sum += buffer.storage().version();
+  return sum;
 }
 
 Value DetachValue(const Value& value) {

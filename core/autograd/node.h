@@ -41,6 +41,9 @@ Slot SlotOf(const Value& value);
 // The tensors that hold a value's bytes.
 absl::InlinedVector<Tensor, 2> BuffersOf(const Value& value);
 
+// Moves whenever the version of one of their storages does.
+uint64_t VersionOf(const Value& value);
+
 // A new alias.
 Value DetachValue(const Value& value);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -45,7 +46,15 @@ Variable VariableState::MakeView(const Variable& parent, Role role, Value value,
   state->role_ = std::max(role, from.role_);
   state->view_edge_ = std::move(edge);
   state->view_epoch_ = from.family_->epoch;
+  state->constant_ = from.constant_;
   return Variable(std::move(state));
+}
+
+Variable VariableState::MakeResultView(const Variable& sharer, Value value, Edge edge) {
+  const bool of_constant = edge && !sharer.requires_grad();
+  Variable view = MakeView(sharer, Role::kOpaqueView, std::move(value), std::move(edge));
+  if (of_constant) Of(view).constant_ = {sharer, VersionOf(sharer.value())};
+  return view;
 }
 
 Variable VariableState::MakeStridedView(const Variable& parent, Tensor view) {
@@ -78,7 +87,12 @@ Edge VariableState::EdgeFromLayout() const {
 
 const Edge& VariableState::CurrentEdge() {
   if (role_ == Role::kBase) return family_->edge;
-  if (std::exchange(view_epoch_, family_->epoch) != family_->epoch) view_edge_ = EdgeFromLayout();
+  const uint64_t version = constant_ ? VersionOf(constant_->variable.value()) : 0;
+  if (view_epoch_ != family_->epoch || (constant_ && constant_->version != version)) {
+    view_edge_ = EdgeFromLayout();
+    view_epoch_ = family_->epoch;
+    if (constant_) constant_->version = version;
+  }
   return view_edge_;
 }
 
@@ -130,9 +144,10 @@ absl::Status VariableState::RecordWrite(absl::string_view name, const Edge& sour
                               "of one; write to its detach()");
   }
   if (role_ == Role::kOpaqueView || !family_->layout || !HasDistinctElements(*family_)) {
-    return FailedPrecondition(name,
-                              ": cannot record a write to this view, as its base is a group, ",
-                              "overlaps itself, or lies behind a function or as_strided");
+    return FailedPrecondition(
+        name, ": cannot record a write to this view, as its base is a group or a bucket, ",
+        "is quantized or of another dtype, overlaps itself, or lies behind a ",
+        "function or as_strided; detach the source to drop its gradient");
   }
   SW_RETURN_IF_ERROR(write());
   const Layout& base = *family_->layout;
@@ -141,6 +156,19 @@ absl::Status VariableState::RecordWrite(absl::string_view name, const Edge& sour
                                     {Window::kWritten, base, view.layout()})};
   ++family_->epoch;
   return absl::OkStatus();
+}
+
+void VariableState::NoteOverwrittenBy(const std::string& function) {
+  const std::lock_guard lock(mutex_);
+  const std::lock_guard family_lock(family_->mutex);
+  Edge& edge = family_->edge;
+  if (!edge || edge.node->accumulator() != nullptr) return;
+  const auto refuse = [](const BackwardCall&) -> absl::StatusOr<Gradients> {
+    return FailedPrecondition(
+        "it overwrote an argument that was used again; use its result, or give it a clone");
+  };
+  edge = {Node::Make(function, {edge}, {edge.slot()}, {refuse})};
+  ++family_->epoch;
 }
 
 absl::Status CheckIsTensor(absl::string_view operation, const Variable& variable) {

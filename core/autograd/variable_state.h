@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -40,10 +41,16 @@ class VariableState {
   };
 
   static VariableState& Of(const Variable& variable) { return *variable.state_; }
+  static const std::shared_ptr<VariableState>& HandleOf(const Variable& variable) {
+    return variable.state_;
+  }
 
   static Variable MakeBase(Value value, Edge edge);
   // Every view of an opaque view is opaque.
   static Variable MakeView(const Variable& parent, Role role, Value value, Edge edge);
+
+  // An opaque view, for the result of a function that shares memory with `sharer`.
+  static Variable MakeResultView(const Variable& sharer, Value value, Edge edge);
 
   // A view in `parent`'s family whose edge comes from its layout alone.
   static Variable MakeStridedView(const Variable& parent, Tensor view);
@@ -64,7 +71,12 @@ class VariableState {
   absl::Status RecordWrite(absl::string_view name, const Edge& source,
                            absl::FunctionRef<absl::Status()> write);
 
+  // Makes the family refuse later gradients, unless its base is a leaf or a constant.
+  void NoteOverwrittenBy(const std::string& function);
+
  private:
+  friend class Ownership;
+
   // These need both locks.
   const Edge& CurrentEdge();
   Edge EdgeFromLayout() const;
@@ -78,6 +90,13 @@ class VariableState {
   Edge view_edge_;
   uint64_t view_epoch_ = 0;
   std::shared_ptr<Node> leaf_;
+
+  // Writes to a constant start no epoch, so a view of one that has an edge watches its version.
+  struct Constant {
+    Variable variable;
+    uint64_t version;
+  };
+  std::optional<Constant> constant_;
 };
 
 inline Edge EdgeOf(const Variable& variable) { return VariableState::Of(variable).edge(); }
