@@ -11,6 +11,7 @@ sw_library(
         "-fno-strict-aliasing",
         "-fvisibility=hidden",
     ],
+    linkopts = ["-ldl"],
     precompiled = "python",
     tags = ["manual"],
     deps = [
@@ -40,6 +41,8 @@ sw_library(
         "//proptest/layouts:engine",
         "//proptest/layouts:json",
         "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -7,8 +7,10 @@
 #define STRIDEWISE_PYTHON_BINDINGS_ARGUMENTS_H_
 
 #include <cstdint>
+#include <new>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -20,6 +22,14 @@
 #include "stridewise/core/tensor/tensor.h"
 #include "stridewise/python/bindings/errors.h"
 #include "stridewise/python/bindings/objects.h"
+
+namespace stridewise {
+class AttentionOperand;
+struct AttentionOperandPlan;
+class BucketPlan;
+class Buckets;
+class EmbeddingTables;
+}  // namespace stridewise
 
 namespace stridewise::python {
 
@@ -89,7 +99,10 @@ nb::tuple ToTuple(const std::vector<Tensor>& tensors);
 
 template <typename T>
 nb::object OrNone(const std::optional<T>& value) {
-  return value ? nb::cast(*value) : nb::none();
+  return value
+             ? OrRaise(
+                   nb::detail::make_caster<T>::from_cpp(*value, nb::rv_policy::copy, nullptr).ptr())
+             : nb::none();
 }
 
 // nanobind's own casters can only decline an argument. This one accepts all, and parses inside the
@@ -122,8 +135,27 @@ nb::handle CastResult(Make&& make) noexcept {
   } catch (nb::python_error& error) {
     error.restore();
     return {};
+  } catch (const std::bad_alloc&) {
+    return PyErr_NoMemory();
   }
 }
+
+// A new object of the class that is bound to T.
+template <typename T>
+nb::object NewInstance(T value) {
+  nb::object object = nb::inst_alloc(nb::type<T>());
+  new (nb::inst_ptr<T>(object)) T(std::move(value));
+  nb::inst_mark_ready(object);
+  return object;
+}
+
+// Whether bindings return that class by value. nanobind's own caster would register the new object
+// where nothing may throw, and so end the process if memory ran out.
+template <typename T>
+inline constexpr bool kReturnedByValue =
+    std::is_same_v<T, Storage> || std::is_same_v<T, GroupLayout> || std::is_same_v<T, BucketPlan> ||
+    std::is_same_v<T, Buckets> || std::is_same_v<T, EmbeddingTables> ||
+    std::is_same_v<T, AttentionOperand> || std::is_same_v<T, AttentionOperandPlan>;
 
 struct ReturnsVariable {
   static nb::handle from_cpp(const Variable& variable, nb::rv_policy,
@@ -167,6 +199,16 @@ namespace nanobind::detail {
 
 namespace sw = ::stridewise;
 namespace swp = ::stridewise::python;
+
+template <typename T>
+struct type_caster<T, enable_if_t<swp::kReturnedByValue<T>>> : type_caster_base<T> {
+  static handle from_cpp(const T& value, rv_policy, cleanup_list*) noexcept {
+    return swp::CastResult([&] { return swp::NewInstance(value); });
+  }
+  static handle from_cpp(T&& value, rv_policy, cleanup_list*) noexcept {
+    return swp::CastResult([&] { return swp::NewInstance(std::move(value)); });
+  }
+};
 
 template <>
 struct type_caster<sw::Tensor> : swp::ParsingCaster<sw::Tensor, swp::ParseTensor> {

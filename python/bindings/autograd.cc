@@ -1,8 +1,6 @@
 // What Tensor, MxTensor and GroupedTensor share as variables, and the core of autograd.Function.
 
-#include <cstddef>
-#include <exception>
-#include <memory>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -12,97 +10,63 @@
 #include "nanobind/stl/string.h"
 #include "stridewise/core/autograd/backward.h"
 #include "stridewise/core/autograd/function.h"
+#include "stridewise/core/autograd/node.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/python/bindings/arguments.h"
+#include "stridewise/python/bindings/containers.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/python_backward.h"
 
 namespace stridewise::python {
 namespace {
 
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
-using autograd::GradFn;
 using Self = const Variable&;
 
-// What a Python backward raised. It waits here while the error passes through the core as a Status.
-thread_local std::exception_ptr backward_exception;
+// Only the name, so that keeping one keeps no graph alive.
+struct GradFn {
+  std::string name;
+};
 
-void RunBackward(Self self, const std::optional<Variable>& gradient, nb::handle retain_graph) {
+void BackwardFrom(Self self, const std::optional<Variable>& gradient, nb::handle retain_graph) {
   autograd::BackwardOptions options{.retain_graph = static_cast<bool>(nb::bool_(retain_graph))};
   if (gradient) options.gradient = gradient->value();
-  const std::shared_ptr<const Context> context = CurrentContext();
-  absl::Status status;
-  std::exception_ptr raised;
-  {
-    const ReleasedGil released;
-    status = Backward(*context, self, options);
-    raised = std::exchange(backward_exception, nullptr);
-  }
-  if (raised) std::rethrow_exception(raised);
-  OrRaise(status);
+  RunBackward(self, options);
 }
 
-// A reference that any thread may drop, with or without the GIL.
-std::shared_ptr<PyObject> Share(nb::handle object) {
-  return {object.inc_ref().ptr(), [](PyObject* held) {
-            RunDeleter(
-                [](void* pointer) {
-                  const PyGILState_STATE state = PyGILState_Ensure();
-                  Py_DECREF(static_cast<PyObject*>(pointer));
-                  PyGILState_Release(state);
-                },
-                held);
-          }};
+void SetGrad(Self self, const std::optional<TensorVariable>& grad) {
+  if (grad) RefuseGradients("setting grad", {*grad});
+  OrRaise(self.SetGrad(grad ? std::optional(grad->tensor()) : std::nullopt));
 }
 
-std::string SavedName(size_t index) { return absl::StrCat("saved_tensors[", index, "]"); }
-
-// Calls `backward(saved, gradients)`, which returns a tuple with a tensor or None for each input.
-absl::StatusOr<autograd::Gradients> CallBackward(PyObject* backward, size_t saved_count,
-                                                 const autograd::BackwardCall& call) {
-  std::vector<Variable> saved;
-  for (size_t i = 0; i < saved_count; ++i) {
-    SW_ASSIGN_OR_RETURN(autograd::Value value, call.SavedValue(SavedName(i)));
-    saved.emplace_back(std::move(value));
-  }
-  std::vector<std::optional<Variable>> returned;
-  {
-    const HeldGil held;
-    try {
-      const nb::tuple arguments = nb::make_tuple(
-          ToTuple(saved), ToTuple(std::vector(call.gradients().begin(), call.gradients().end())));
-      const nb::object result =
-          OrRaise(EnterPython([&] { return PyObject_CallObject(backward, arguments.ptr()); }));
-      if (!PyTuple_Check(result.ptr())) RaiseWrongType("a tuple of gradients", result);
-      for (nb::handle item : result) returned.push_back(ParseOptional<ParseVariable>(item));
-    } catch (const std::exception&) {
-      backward_exception = std::current_exception();
-      return absl::AbortedError("it raised an exception");
-    }
-  }
-  autograd::Gradients gradients(returned.size());
-  for (size_t i = 0; i < returned.size(); ++i) {
-    const std::optional<Variable>& gradient = returned[i];
-    if (!gradient) continue;
-    SW_ASSIGN_OR_RETURN(gradients[i], autograd::AsGradient(call.context(), gradient->value()));
-  }
-  return gradients;
+nb::object GradFnOf(Self self) {
+  const std::optional<autograd::GradFn> function = self.grad_fn();
+  return function ? NewInstance(GradFn{function->name()}) : nb::none();
 }
 
-nb::tuple RecordFunction(std::string name, const nb::tuple& inputs, const nb::tuple& outputs,
-                         const nb::tuple& saved, const nb::callable& backward) {
-  autograd::Function function{std::move(name), {}, nullptr};
+nb::tuple RecordFunction(nb::handle name, const nb::tuple& inputs, const nb::tuple& outputs,
+                         const nb::tuple& saved, const nb::callable& backward,
+                         const IntVector& overwritten) {
+  autograd::Function function{ParseText(name), {}, PythonBackward(backward, saved.size())};
   for (nb::handle input : inputs) function.inputs.push_back(ParseVariable(input));
-  for (nb::handle value : saved) {
-    function.saved.emplace_back(SavedName(function.saved.size()), ParseVariable(value).value());
+  for (const int64_t input : overwritten) {
+    function.overwritten.push_back(OrRaise(WrapDim("_record", input, std::ssize(function.inputs))));
   }
-  function.backward = [callable = Share(backward),
-                       count = saved.size()](const autograd::BackwardCall& call) {
-    return CallBackward(callable.get(), count, call);
-  };
+  for (nb::handle value : saved) {
+    function.saved.emplace_back(PythonBackward::SavedName(function.saved.size()),
+                                ParseVariable(value).value());
+  }
   std::vector<autograd::Value> results;
-  for (nb::handle output : outputs) results.push_back(ParseVariable(output).value());
+  for (nb::handle output : outputs) {
+    const Variable result = ParseVariable(output);
+    if (result.requires_grad()) {
+      Raise(FailedPrecondition(
+          function.name, ".forward returned a tensor that requires a gradient, which would be ",
+          "lost; pass what it depends on as an argument of its own, or detach it"));
+    }
+    results.push_back(result.value());
+  }
   return ToTuple(RecordAll(std::move(function), std::move(results)));
 }
 
@@ -126,25 +90,25 @@ void BindVariable(nb::handle type) {
           "detach", [](Self self) { return self.Detach(); },
           nb::sig("def detach(self) -> typing.Self"),
           "A new alias of the same memory, outside any graph.")
-      .def("backward", RunBackward, "gradient"_a = nb::none(), "retain_graph"_a = nb::none(),
+      .def("backward", BackwardFrom, "gradient"_a = nb::none(), "retain_graph"_a = nb::none(),
            "Adds to the `grad` of every leaf that this depends on.\n\n"
            "`gradient` has this shape, in any layout, and may be left out for one element. After "
            "an\n"
            "error no gradient has changed, and the call can be repeated.")
       .def_prop_rw(
-          "grad", [](Self self) { return OrNone(self.grad()); },
-          [](Self self, const std::optional<Tensor>& grad) { OrRaise(self.SetGrad(grad)); },
+          "grad", [](Self self) { return OrNone(self.grad()); }, SetGrad,
           nb::for_getter(nb::sig("def grad(self, /) -> Tensor | None")),
           nb::for_setter("grad"_a.none()),
           "For a leaf, the sum of what backward has delivered: always a plain Tensor of this "
           "shape.")
-      .def_prop_ro(
-          "grad_fn", [](Self self) { return OrNone(self.grad_fn()); },
-          nb::sig("def grad_fn(self, /) -> GradFn | None"),
-          "The recorded operation that made this, if any.")
+      .def_prop_ro("grad_fn", GradFnOf, nb::sig("def grad_fn(self, /) -> GradFn | None"),
+                   "The recorded operation that made this, if any.")
       .def_prop_ro(
           "is_leaf", [](Self self) { return !self.grad_fn().has_value(); },
           "Whether there is no grad_fn.")
+      .def_prop_ro(
+          "_version", [](Self self) { return autograd::internal::VersionOf(self.value()); },
+          "A counter that moves with each write to the storage.")
       .def_prop_ro(
           "_base", [](Self self) { return OrNone(self.base()); },
           nb::sig("def _base(self, /) -> Tensor | MxTensor | GroupedTensor | None"),
@@ -155,7 +119,7 @@ void BindVariable(nb::handle type) {
 
 std::string WithGradientNote(std::string repr, const Variable& variable) {
   if (!variable.requires_grad()) return repr;
-  const std::optional<GradFn> function = variable.grad_fn();
+  const std::optional<autograd::GradFn> function = variable.grad_fn();
   repr.insert(repr.size() - 1,
               function ? absl::StrCat(", grad_fn=<", function->name(), ">") : ", requires_grad");
   return repr;
@@ -164,16 +128,20 @@ std::string WithGradientNote(std::string repr, const Variable& variable) {
 void BindAutograd(nb::module_& module) {
   nb::class_<GradFn>(module, "GradFn", nb::is_final(), NoConstructor(),
                      "A recorded operation, from `grad_fn`.")
-      .def("name", &GradFn::name, "The name of the operation.")
-      .def("__repr__", [](const GradFn& self) { return absl::StrCat("<", self.name(), ">"); });
+      .def(
+          "name", [](const GradFn& self) { return self.name; }, "The name of the operation.")
+      .def("__repr__", [](const GradFn& self) { return absl::StrCat("<", self.name, ">"); });
   for (nb::handle type :
        {nb::type<TensorObject>(), nb::type<MxObject>(), nb::type<GroupObject>()}) {
     BindVariable(type);
+    RefuseComparisons(type);
   }
+  RefuseTruth(nb::type<MxObject>());
   module.def("_record", RecordFunction,
              nb::sig("def _record(name: str, inputs: tuple[typing.Any, ...], "
                      "outputs: tuple[typing.Any, ...], saved: tuple[typing.Any, ...], "
-                     "backward: collections.abc.Callable[..., tuple[typing.Any, ...]], /)"
+                     "backward: collections.abc.Callable[..., tuple[typing.Any, ...]], "
+                     "overwritten: list[int], /)"
                      " -> tuple[typing.Any, ...]"),
              "Makes `outputs` the results of a function of `inputs`. See autograd.Function.");
 }

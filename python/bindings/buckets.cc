@@ -108,13 +108,15 @@ void BindBuckets(nb::module_& module) {
       .def_prop_ro(
           "plan", [](Self self) { return self.plan(); }, "Where each member lies.")
       .def_prop_ro(
-          "flats", [](Self self) { return Owned(self.flats()); }, "The buffer of each bucket.")
+          "flats", [](Self self) { return Opaque(self.flats()); }, "The buffer of each bucket.")
       .def_prop_ro(
-          "views", [](Self self) { return Owned(self.views()); },
+          "views", [](Self self) { return Opaque(self.views()); },
           "A view for each member, in its shape and dimension order.")
       .def(
           "shard",
-          [](Self self, Int bucket, Int rank) { return OrRaise(self.Shard(bucket, rank)); },
+          [](Self self, Int bucket, Int rank) -> TensorVariable {
+            return autograd::Opaque(OrRaise(self.Shard(bucket, rank)));
+          },
           "bucket"_a, "rank"_a, "A view of one of the plan's `world_size` equal parts of a bucket.")
       .def("pack", Transfer<&Buckets::Pack>("pack"), "tensors"_a, "bucket"_a = nb::none(),
            "Copies a tensor for each member into the views: all of them, or those of one bucket.")

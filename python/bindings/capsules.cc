@@ -1,14 +1,18 @@
 #include "stridewise/python/bindings/capsules.h"
 
-#include <cstdint>
 #include <memory>
-#include <tuple>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "dlpack/dlpack.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/dlpack/dlpack.h"
+#include "stridewise/python/bindings/calls.h"
+#include "stridewise/python/bindings/loan.h"
+#include "stridewise/python/bindings/producers.h"
+#include "stridewise/python/bindings/pytorch.h"
 #include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/version_counters.h"
 
 namespace stridewise::python {
 namespace {
@@ -32,105 +36,144 @@ Managed* FreshPointer(PyObject* capsule) {
 }
 
 template <typename Managed>
-nb::object MakeCapsule(Managed* managed) {
-  PyObject* capsule = PyCapsule_New(managed, kNames<Managed>.fresh, [](PyObject* self) {
-    if (Managed* unused = FreshPointer<Managed>(self)) unused->deleter(unused);
-  });
-  if (capsule == nullptr) managed->deleter(managed);
-  return OrRaise(capsule);
+void GiveBack(void* descriptor) {
+  auto* managed = static_cast<Managed*>(descriptor);
+  if (managed->deleter != nullptr) managed->deleter(managed);
 }
 
-// The same descriptor, with a deleter that goes through RunDeleter.
+// The same descriptor. Its deleter gives back the one in its context, once that is set.
 template <typename Managed>
-std::unique_ptr<Managed> Guard(Managed* theirs) {
-  auto ours = std::make_unique<Managed>(*theirs);
-  ours->manager_ctx = theirs;
+std::unique_ptr<Managed> StandInFor(const Managed& theirs) {
+  auto ours = std::make_unique<Managed>(theirs);
+  ours->manager_ctx = nullptr;
   ours->deleter = [](Managed* self) {
-    RunDeleter(
-        [](void* pointer) {
-          auto* managed = static_cast<Managed*>(pointer);
-          if (managed->deleter != nullptr) managed->deleter(managed);
-        },
-        std::unique_ptr<Managed>(self)->manager_ctx);
+    void* const original = std::unique_ptr<Managed>(self)->manager_ctx;
+    if (original != nullptr) RunDeleter(GiveBack<Managed>, original);
   };
   return ours;
 }
 
-template <typename Managed>
-Tensor Consume(nb::handle capsule, Managed* theirs) {
-  std::unique_ptr<Managed> ours = Guard(theirs);
-  // First, since importing an empty tensor runs its deleter.
-  PyCapsule_SetName(capsule.ptr(), kNames<Managed>.used);
-  absl::StatusOr<Tensor> tensor = ImportDLPack(ours.get());
-  if (tensor.ok()) {
-    std::ignore = ours.release();
-  } else {
-    PyCapsule_SetName(capsule.ptr(), kNames<Managed>.fresh);
-  }
-  return OrRaise(std::move(tensor));
+// A subclass or a wrapper may export some other tensor, so only its descriptor can tell.
+nb::object LenderOf(nb::handle producer, Provenance provenance) {
+  return IsPlainPyTorchTensor(producer) ? nb::borrow(producer) : ExportedObject(provenance);
 }
 
-Tensor ImportCapsule(nb::handle capsule) {
+// The __dlpack__ of PyTorch is in Python, and would take most of an import's time. What lies under
+// it serves for a tensor that it would accept. Null for any other, which __dlpack__ can then
+// explain.
+nb::object QuickCapsule(nb::handle tensor) {
+  if (!IsPlainPyTorchTensor(tensor) || GetAttribute(tensor, "requires_grad").is(Py_True)) return {};
+  try {
+    return CallMethod(PyTorch::Loaded()->extension, "_to_dlpack_versioned", tensor);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    return {};
+  }
+}
+
+template <typename Managed>
+Tensor Consume(nb::handle producer, nb::handle capsule, Managed* theirs) {
+  // First, since Python code runs below, and with it other threads.
+  PyCapsule_SetName(capsule.ptr(), kNames<Managed>.used);
+  absl::Cleanup unuse = [&] { PyCapsule_SetName(capsule.ptr(), kNames<Managed>.fresh); };
+  std::unique_ptr<Managed> stand_in = StandInFor(*theirs);
+  Tensor tensor = OrRaise(ImportDLPack(stand_in.get()));
+  Managed* const ours = stand_in.release();  // If the tensor is empty, it is gone already.
+
+  const Storage storage = tensor.storage();
+  const nb::object lender = tensor.empty() ? nb::object() : LenderOf(producer, Provenance(*theirs));
+  if (lender.is_valid()) {
+    storage.Observe(ShareAcrossThreads<Loan>(lender, AddressRange::Of(tensor, tensor.address())));
+  } else {
+    storage.Observe(WriteRelay::Plain());
+  }
+  std::move(unuse).Cancel();
+  // A loan holds the memory itself, in a way that the collector can follow.
+  if (lender.is_valid() || tensor.empty()) {
+    RunDeleter(GiveBack<Managed>, theirs);
+  } else {
+    ours->manager_ctx = theirs;
+  }
+  return tensor;
+}
+
+Tensor ImportCapsule(nb::handle producer, nb::handle capsule) {
   if (!PyCapsule_CheckExact(capsule.ptr())) RaiseWrongType("a capsule from __dlpack__", capsule);
   if (auto* managed = FreshPointer<DLManagedTensorVersioned>(capsule.ptr())) {
-    return Consume(capsule, managed);
+    return Consume(producer, capsule, managed);
   }
   if (auto* managed = FreshPointer<DLManagedTensor>(capsule.ptr())) {
-    return Consume(capsule, managed);
+    return Consume(producer, capsule, managed);
   }
   Raise(InvalidArgument("from_dlpack: the capsule holds no DLPack tensor, or was already used"));
 }
 
-nb::object RequestCapsule(nb::handle producer) {
-  const nb::object method = producer.attr("__dlpack__");
-  const nb::tuple no_arguments;
-  nb::dict keywords;
-  keywords["max_version"] = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
-  return OrRaise(EnterPython([&] {
-    PyObject* capsule = PyObject_Call(method.ptr(), no_arguments.ptr(), keywords.ptr());
-    if (capsule != nullptr || PyErr_ExceptionMatches(PyExc_TypeError) == 0) return capsule;
-    PyErr_Clear();  // The producer is older than that keyword.
-    return PyObject_CallNoArgs(method.ptr());
-  }));
-}
-
-// Once PyTorch has freed or shrunk a storage, it still exports the views of it, with pointers to
-// nothing.
-void CheckAgainstStorage(nb::handle producer, const Tensor& imported) {
-  if (imported.empty() || !nb::hasattr(producer, "untyped_storage")) return;
-  const auto call = [](nb::handle object, const char* method) {
-    return OrRaise(EnterPython([&] { return PyObject_CallMethod(object.ptr(), method, nullptr); }));
-  };
-  const nb::object theirs = call(producer, "untyped_storage");
-  const auto address = nb::cast<uintptr_t>(call(theirs, "data_ptr"));
-  const auto nbytes = nb::cast<uintptr_t>(call(theirs, "nbytes"));
-  const Storage ours = imported.storage();
-  if (ours.address() + ours.nbytes() > address + nbytes) {
-    Raise(FailedPrecondition("from_dlpack: sizes ", FormatInts(imported.sizes()),
-                             " reach past their storage, which was resized to ", nbytes, " bytes"));
+// A capsule for `exported`, an export of `tensor`. If the memory is PyTorch's, the descriptor in it
+// also keeps PyTorch from freeing that.
+template <typename Managed>
+nb::object Offer(const Tensor& tensor, Managed* exported) {
+  absl::Cleanup drop = [&] { exported->deleter(exported); };
+  const Storage storage = tensor.storage();
+  const std::shared_ptr<StorageObserver> observer = storage.observer();
+  if (observer == nullptr) storage.Observe(WriteRelay::Plain());
+  FollowImportsByPyTorch();
+  const auto* loan = tensor.empty() ? nullptr : dynamic_cast<const Loan*>(observer.get());
+  if (std::shared_ptr<void> freeze = loan != nullptr ? loan->Freeze() : nullptr) {
+    struct Reexport {
+      Managed outer;
+      Managed* inner;
+      std::shared_ptr<void> freeze;
+    };
+    auto* reexport = new Reexport{*exported, exported, std::move(freeze)};
+    exported = &reexport->outer;
+    exported->manager_ctx = reexport;
+    exported->deleter = [](Managed* self) {
+      const std::unique_ptr<Reexport> owner(static_cast<Reexport*>(self->manager_ctx));
+      GiveBack<Managed>(owner->inner);
+    };
   }
+  nb::object capsule = OrRaise(PyCapsule_New(exported, kNames<Managed>.fresh, [](PyObject* self) {
+    if (Managed* unused = FreshPointer<Managed>(self)) unused->deleter(unused);
+  }));
+  std::move(drop).Cancel();
+  return capsule;
 }
 
 }  // namespace
 
-bool IsProducer(nb::handle object) { return nb::hasattr(object, "__dlpack__"); }
+bool IsProducer(nb::handle object) { return nb::hasattr(object, Interned("__dlpack__")); }
+
+nb::object RequestCapsule(nb::handle producer) {
+  PyObject* const method = Interned("__dlpack__");
+  static const nb::handle kKeywords = nb::make_tuple(nb::handle(Interned("max_version"))).release();
+  static const nb::handle kVersion =
+      nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION).release();
+  PyObject* const stack[] = {producer.ptr(), kVersion.ptr()};
+  return OrRaise(EnterPython([&] {
+    PyObject* capsule = PyObject_VectorcallMethod(method, stack, 1, kKeywords.ptr());
+    if (capsule != nullptr || PyErr_ExceptionMatches(PyExc_TypeError) == 0) return capsule;
+    PyErr_Clear();  // The producer is older than that keyword.
+    return PyObject_VectorcallMethod(method, stack, 1, nullptr);
+  }));
+}
 
 Tensor ImportObject(nb::handle object) {
-  if (PyCapsule_CheckExact(object.ptr())) return ImportCapsule(object);
+  if (PyCapsule_CheckExact(object.ptr())) return ImportCapsule(object, object);
+  if (const nb::object capsule = QuickCapsule(object); capsule.is_valid()) {
+    return ImportCapsule(object, capsule);
+  }
   if (!IsProducer(object)) RaiseWrongType("a tensor or another object with __dlpack__", object);
-  Tensor tensor = ImportCapsule(RequestCapsule(object));
-  CheckAgainstStorage(object, tensor);
-  return tensor;
+  return ImportCapsule(object, RequestCapsule(object));
 }
 
 absl::StatusOr<nb::object> ExportCapsule(const Tensor& tensor, bool versioned, bool copied) {
   if (!versioned) {
     SW_ASSIGN_OR_RETURN(auto* legacy, ExportLegacyDLPack(tensor));
-    return MakeCapsule(legacy);
+    return Offer(tensor, legacy);
   }
   SW_ASSIGN_OR_RETURN(auto* managed, ExportDLPack(tensor));
   if (copied) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
-  return MakeCapsule(managed);
+  return Offer(tensor, managed);
 }
 
 }  // namespace stridewise::python

@@ -12,6 +12,9 @@ namespace stridewise::python {
 // Whether `object` has __dlpack__.
 bool IsProducer(nb::handle object);
 
+// Calls its __dlpack__, for the newest version that it has.
+nb::object RequestCapsule(nb::handle producer);
+
 // Imports a producer or a capsule. A capsule is used up only on success.
 Tensor ImportObject(nb::handle object);
 

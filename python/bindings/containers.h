@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "nanobind/nanobind.h"
+#include "stridewise/core/autograd/function.h"
 #include "stridewise/python/bindings/arguments.h"
 
 namespace stridewise::python {
@@ -64,6 +65,14 @@ inline nb::dict ToDict(const NamedTensors& named) {
   nb::dict result;
   for (const auto& [name, tensor] : named) result[nb::str(name.data(), name.size())] = tensor;
   return result;
+}
+
+// As parts of something that has no record.
+inline std::vector<Variable> Opaque(absl::Span<const Tensor> parts) {
+  std::vector<Variable> variables;
+  variables.reserve(parts.size());
+  for (const Tensor& part : parts) variables.push_back(autograd::Opaque(part));
+  return variables;
 }
 
 // The tensors of operands that an operation reads or writes without recording it.

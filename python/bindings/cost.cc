@@ -40,11 +40,22 @@ using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 using cost::DeviceProfile;
 using cost::TensorSpec;
 using Fields = nb::typed<nb::tuple, nb::any, nb::ellipsis>;
-using Text = const std::string&;
+using Text = std::string_view;
 
 struct OperationObject {
   cost::Operation operation;
 };
+
+}  // namespace
+
+template <>
+inline constexpr bool kReturnedByValue<DeviceProfile> = true;
+template <>
+inline constexpr bool kReturnedByValue<TensorSpec> = true;
+template <>
+inline constexpr bool kReturnedByValue<OperationObject> = true;
+
+namespace {
 
 Mesh MeshOf(const IntVector& sizes) { return OrRaise(Mesh::Make(sizes)); }
 

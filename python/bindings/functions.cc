@@ -43,10 +43,6 @@ void DefineFactory(nb::module_& module, const char* name,
 }
 
 void BindFactories(nb::module_& module) {
-  module.def(
-      "from_dlpack", [](const Tensor& x) { return x.Detach(); }, "x"_a,
-      "A tensor over the memory of `x`, with its strides. Never copies.\n\n"
-      "`x` has __dlpack__, or is a DLPack capsule. A Tensor gives a new alias of its storage.");
   DefineFactory(module, "empty", Empty, "Row-major and uninitialised; float32 by default.");
   DefineFactory(module, "zeros", Zeros, "Row-major, with every byte zero; float32 by default.");
   module.def(

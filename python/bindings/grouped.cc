@@ -14,6 +14,7 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/grouped/grouped_mx.h"
 #include "stridewise/python/bindings/arguments.h"
+#include "stridewise/python/bindings/containers.h"
 #include "stridewise/python/bindings/module.h"
 #include "stridewise/python/bindings/mx_options.h"
 #include "stridewise/python/bindings/threads.h"
@@ -47,6 +48,12 @@ std::vector<Tensor> Buffers(Self self, std::optional<Direction> wanted) {
   const std::optional<MxBuffers>& buffers = self.group().mx(direction);
   if (!buffers) Raise(InvalidArgument("the group has no ", NameOf(direction), " MX form"));
   return {buffers->data, buffers->scales};
+}
+
+std::vector<Variable> Codes(Self self, std::optional<Direction> direction) {
+  const std::vector<Tensor> buffers = Buffers(self, direction);
+  RefuseGradients("taking the buffers of a group", {self});
+  return Opaque(buffers);
 }
 
 std::vector<Variable> Members(Self self, std::optional<Direction> direction) {
@@ -131,7 +138,7 @@ void BindQueries(nb::class_<GroupObject>& group) {
       .def_prop_ro(
           "values", [](Self self) -> TensorVariable { return OrRaise(Values(self)); },
           "The flat buffer of a plain group.")
-      .def("buffers", Buffers, "direction"_a = nb::none(),
+      .def("buffers", Codes, "direction"_a = nb::none(),
            "The flat data and scales of a quantized group: by default rowwise, if it has that.")
       .def("__len__", [](Self self) { return self.group().members(); })
       .def("__getitem__", MemberAt,
@@ -176,6 +183,8 @@ void BindAliases(nb::class_<GroupObject>& group) {
       .def(
           "restore",
           [](Self self, const GroupVariable& source) {
+            // If it has a record, that explains the former contents.
+            if (!self.requires_grad()) RefuseGradients("restore", {source});
             RunKernel([&](const Context& context) {
               return self.group().Restore(context, source.group());
             });
@@ -263,7 +272,7 @@ void BindQuantizing(nb::class_<GroupObject>& group) {
 
 void BindGrouped(nb::module_& module) {
   nb::class_<GroupObject> group(
-      module, "GroupedTensor", nb::is_final(), NoConstructor(), nb::is_weak_referenceable(),
+      module, "GroupedTensor", nb::is_final(), VariableSlots(), nb::is_weak_referenceable(),
       "Matrices of different shapes in one buffer, plain or quantized.\n\n"
       "The static methods make one.");
   BindFactories(group);

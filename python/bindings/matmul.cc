@@ -20,12 +20,19 @@ using autograd::Factor;
 
 // What MxTensor.mT gives.
 struct TransposedMx {
-  MxVariable stored;
+  nb::typed<nb::object, MxObject> stored;
 };
+
+int TraverseTransposed(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<TransposedMx>(self)->stored.ptr());
+  return 0;
+}
 
 Factor ParseFactor(nb::handle object) {
   if (const auto* mx = Instance<MxObject>(object)) return mx->variable();
-  if (const auto* mx = Instance<TransposedMx>(object)) return autograd::Transposed(mx->stored);
+  if (const auto* mx = Instance<TransposedMx>(object))
+    return autograd::Transposed(ParseVariable(mx->stored));
   return ParseTensorVariable(object);
 }
 
@@ -100,13 +107,22 @@ TensorVariable AtOperator(const Factor& a, const Factor& b) { return Dense(a, b,
 }  // namespace
 
 void BindMatmul(nb::module_& module) {
-  nb::class_<TransposedMx>(module, "TransposedMx", nb::is_final(), NoConstructor(),
+  static const PyType_Slot kSlots[] = {
+      {Py_tp_new, reinterpret_cast<void*>(RefuseNew)},
+      {Py_tp_traverse, reinterpret_cast<void*>(TraverseTransposed)},
+      {}};
+  nb::class_<TransposedMx>(module, "TransposedMx", nb::is_final(), nb::type_slots(kSlots),
                            "What MxTensor.mT gives, for matrix products.")
       .def_prop_ro(
           "mT", [](const TransposedMx& self) { return self.stored; }, "The MxTensor itself.");
+  RefuseComparisons(nb::type<TransposedMx>());
+  RefuseTruth(nb::type<TransposedMx>());
   auto mx = nb::borrow<nb::class_<MxObject>>(nb::type<MxObject>());
   mx.def_prop_ro(
-      "mT", [](const MxVariable& self) { return TransposedMx{self}; },
+      "mT",
+      [](const MxVariable& self) -> nb::typed<nb::object, TransposedMx> {
+        return NewInstance(TransposedMx{ToPython(self)});
+      },
       "This with its last two dimensions swapped, for matrix products. Nothing is copied.");
   mx.def("__matmul__", AtOperator);
   nb::borrow<nb::class_<TensorObject>>(nb::type<TensorObject>()).def("__matmul__", AtOperator);

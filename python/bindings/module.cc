@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "stridewise/core/cpu/targets.h"
+#include "stridewise/python/bindings/cycles.h"
 
 namespace {
 
@@ -25,6 +26,7 @@ NB_MODULE(_core, module) {
   module.doc() = "The compiled part of stridewise. Import its names from the package.";
   // Whatever a daemon thread holds at exit would be reported as a leak.
   nanobind::set_leak_warnings(false);
+  stridewise::python::BindCycles(module);
   stridewise::python::BindTensor(module);
   stridewise::python::BindFunctions(module);
   stridewise::python::BindMx(module);

@@ -13,6 +13,7 @@ namespace stridewise::python {
 void BindTensor(nb::module_& module);
 void BindViews(nb::class_<TensorObject>& tensor);
 void BindArithmetic(nb::module_& module, nb::class_<TensorObject>& tensor);
+void BindExchange(nb::module_& module, nb::class_<TensorObject>& tensor);
 void BindFunctions(nb::module_& module);
 void BindMx(nb::module_& module);
 void BindGroupLayout(nb::module_& module);
@@ -25,6 +26,10 @@ void BindLayoutChecker(nb::module_& module);
 void BindEmbedding(nb::module_& module);
 void BindBuckets(nb::module_& module);
 void BindCost(nb::module_& module);
+
+// Make a class raise for == and !=, and for bool(). Its hash stays that of its identity.
+void RefuseComparisons(nb::handle type);
+void RefuseTruth(nb::handle type);
 
 // `repr`, which ends in a parenthesis, with how `variable` takes part in a graph.
 std::string WithGradientNote(std::string repr, const Variable& variable);

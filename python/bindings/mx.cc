@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/string_view.h"
+#include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/quantize.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/python/bindings/arguments.h"
@@ -102,6 +103,11 @@ MxVariable WithScaleLayout(Self self, ScaleLayout layout) {
   return OrRaise(StraightThrough(self, std::move(result), "with_scale_layout"));
 }
 
+TensorVariable Codes(Self self, const Tensor& buffer) {
+  RefuseGradients("taking the data or scales of an MxTensor", {self});
+  return autograd::Opaque(buffer);
+}
+
 std::string Describe(Self self) {
   const MxTensor& mx = self.mx();
   return WithGradientNote(
@@ -112,6 +118,7 @@ std::string Describe(Self self) {
 
 void BindClass(nb::module_& module) {
   nb::class_<MxObject>(module, "MxTensor", nb::is_final(), nb::is_weak_referenceable(),
+                       VariableSlots(/*has_constructor=*/true),
                        "Narrow floats, with a power-of-two scale for each block of 32.")
       .def(
           "__init__",
@@ -122,10 +129,10 @@ void BindClass(nb::module_& module) {
           "data"_a, "scales"_a, nb::kw_only(), "direction"_a = "rowwise",
           "scale_layout"_a = "compact", "Pairs existing tensors, which are not copied.")
       .def_prop_ro(
-          "data", [](Self self) { return self.mx().data; },
+          "data", [](Self self) { return Codes(self, self.mx().data); },
           "float8_e4m3fn or float8_e5m2 of this shape, or uint8 with two E2M1 columns in each.")
       .def_prop_ro(
-          "scales", [](Self self) { return self.mx().scales; },
+          "scales", [](Self self) { return Codes(self, self.mx().scales); },
           "float8_e8m0fnu, or the same bytes as uint8.")
       .def_prop_ro(
           "shape", [](Self self) { return ToTuple(self.mx().sizes()); }, "The shape of the values.")

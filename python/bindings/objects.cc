@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/base/no_destructor.h"
+#include "stridewise/python/bindings/cycles.h"
 
 namespace stridewise::python {
 namespace {
@@ -29,11 +30,6 @@ nb::object NewObject(const Variable& variable, const T& /*value*/) {
   return object;
 }
 
-PyObject* RefuseNew(PyTypeObject* type, PyObject* /*args*/, PyObject* /*keywords*/) {
-  return PyErr_Format(PyExc_TypeError, "%s has no constructor: its help says what makes one",
-                      type->tp_name);
-}
-
 }  // namespace
 
 VariableObject::VariableObject(Variable variable, nb::handle self)
@@ -43,9 +39,14 @@ VariableObject::VariableObject(Variable variable, nb::handle self)
 
 VariableObject::~VariableObject() { Unlist(variable_, self_); }
 
+Variable VariableObject::variable() const {
+  VoidMirror();
+  return variable_;
+}
+
 void VariableObject::Rebind(Variable variable) {
+  Objects()[&variable.value()] = self_.ptr();  // First, as it can run out of memory.
   Unlist(variable_, self_);
-  Objects()[&variable.value()] = self_.ptr();
   std::swap(variable_, variable);  // The old one goes last, as that can run Python code.
 }
 
@@ -55,6 +56,24 @@ nb::object ToPython(const Variable& variable) {
   if (entry != Objects().end() && Py_REFCNT(entry->second) > 0) return nb::borrow(entry->second);
   return std::visit([&](const auto& value) { return NewObject(variable, value); },
                     variable.value());
+}
+
+void ForEachObject(absl::FunctionRef<void(PyObject*, const Variable&)> visit) {
+  for (const auto& [value, object] : Objects()) {
+    if (Py_REFCNT(object) > 0) visit(object, nb::inst_ptr<VariableObject>(object)->variable_);
+  }
+}
+
+PyObject* RefuseNew(PyTypeObject* type, PyObject* /*args*/, PyObject* /*keywords*/) {
+  return PyErr_Format(PyExc_TypeError, "%s has no constructor: its help says what makes one",
+                      type->tp_name);
+}
+
+nb::type_slots VariableSlots(bool has_constructor) {
+  static const PyType_Slot kSlots[] = {{Py_tp_new, reinterpret_cast<void*>(RefuseNew)},
+                                       {Py_tp_traverse, reinterpret_cast<void*>(TraverseVariable)},
+                                       {}};
+  return nb::type_slots(has_constructor ? &kSlots[1] : kSlots);
 }
 
 nb::type_slots NoConstructor() {

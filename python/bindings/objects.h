@@ -8,6 +8,7 @@
 
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "nanobind/nanobind.h"
 #include "stridewise/core/autograd/variable.h"
 #include "stridewise/python/bindings/errors.h"
@@ -25,10 +26,12 @@ class VariableObject {
   ~VariableObject();
 
   // A copy, which stays valid without the GIL whatever Rebind does meanwhile.
-  Variable variable() const { return variable_; }
+  Variable variable() const;
   void Rebind(Variable variable);
 
  private:
+  friend void ForEachObject(absl::FunctionRef<void(PyObject*, const Variable&)> visit);
+
   Variable variable_;
   nb::handle self_;
 };
@@ -51,9 +54,17 @@ T* Instance(nb::handle object) {
 // The variable's object, of the class that suits its value.
 nb::object ToPython(const Variable& variable);
 
+// Visits each live object, with the very handle that it holds. `visit` must run no Python code.
+void ForEachObject(absl::FunctionRef<void(PyObject*, const Variable&)> visit);
+
 // For a class that Python cannot construct, where __new__ would give an instance that holds
 // nothing.
 nb::type_slots NoConstructor();
+PyObject* RefuseNew(PyTypeObject* type, PyObject* args, PyObject* keywords);  // Its tp_new.
+
+// For the three classes here: lets the collector follow their graphs. Implies NoConstructor unless
+// told otherwise.
+nb::type_slots VariableSlots(bool has_constructor = false);
 
 }  // namespace stridewise::python
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "dlpack/dlpack.h"
 #include "nanobind/stl/string.h"
 #include "stridewise/core/autograd/ops.h"
 #include "stridewise/core/base/status.h"
@@ -51,6 +50,14 @@ void BindStorage(nb::module_& module) {
       .def_prop_ro("alias_count", &Storage::alias_count, "The number of live views.")
       .def("__repr__", Describe)
       .def(
+          "__eq__",
+          [](const Storage& self, nb::handle other) {
+            return nb::isinstance<Storage>(other) && self == nb::cast<const Storage&>(other);
+          },
+          nb::arg().none(), "Whether the two are one storage.")
+      .def("__hash__",
+           [](const Storage& self) { return reinterpret_cast<intptr_t>(self.identity()); })
+      .def(
           "resize_",
           [](nb::handle_t<Storage> self, Int size) -> nb::typed<nb::object, Storage> {
             const auto& storage = nb::cast<const Storage&>(self);
@@ -89,9 +96,6 @@ void BindQueries(nb::class_<TensorObject>& tensor) {
           "ndim", [](const Tensor& self) { return self.rank(); }, "The number of dimensions.")
       .def_prop_ro(
           "dtype", [](const Tensor& self) { return self.dtype(); }, "The type of the elements.")
-      .def_prop_ro(
-          "_version", [](const Tensor& self) { return self.storage().version(); },
-          "A counter that moves with each write to the storage.")
       .def(
           "numel", [](const Tensor& self) { return self.numel(); }, "The number of elements.")
       .def(
@@ -226,65 +230,13 @@ void BindCopies(nb::class_<TensorObject>& tensor) {
           "`copy` is false.");
 }
 
-void BindExport(nb::module_& module, nb::class_<TensorObject>& tensor) {
-  // The protocol asks for a BufferError, and our own refusals are RuntimeErrors.
-  const nb::object error = OrRaise(PyErr_NewExceptionWithDoc(
-      "stridewise._core.ExportError", "A tensor cannot be exported through DLPack as requested.",
-      nb::make_tuple(nb::handle(PyExc_BufferError), nb::handle(PyExc_RuntimeError)).ptr(),
-      nullptr));
-  module.attr("ExportError") = error;
-
-  const auto dlpack = [type = nb::handle(error).inc_ref()](
-                          const TensorVariable& self, std::optional<Int> stream,
-                          const std::optional<IntVector>& max_version,
-                          const std::optional<IntVector>& device, nb::handle copy) {
-    if (stream && *stream != -1) Raise(InvalidArgument("__dlpack__: host memory has no streams"));
-    if (max_version && max_version->size() != 2) {
-      Raise(InvalidArgument("__dlpack__: max_version must be (major, minor)"));
-    }
-    if (device && *device != IntVector{kDLCPU, 0}) {
-      Raise(type, InvalidArgument("__dlpack__: device ", FormatInts(*device), " is not the CPU"));
-    }
-    if (self.requires_grad()) {
-      Raise(type,
-            FailedPrecondition("__dlpack__: the tensor requires a gradient; detach it first"));
-    }
-    const bool copied = static_cast<bool>(nb::bool_(copy));
-    absl::StatusOr<nb::object> capsule = ExportCapsule(
-        (copied ? CloneOf(self) : self).tensor(), max_version && max_version->front() >= 1, copied);
-    if (!capsule.ok()) Raise(type, capsule.status());
-    return *std::move(capsule);
-  };
-  tensor
-      .def("__dlpack__", dlpack, nb::kw_only(), "stream"_a = nb::none(),
-           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(),
-           nb::sig("def __dlpack__(self, *, stream: typing.Any = None, "
-                   "max_version: tuple[int, int] | None = None, "
-                   "dl_device: tuple[int, int] | None = None, copy: bool | None = None)"
-                   " -> typing.Any"),
-           "A DLPack capsule. The storage stays pinned until the consumer lets go.")
-      .def(
-          "__dlpack_device__", [](const Tensor&) { return nb::make_tuple(int{kDLCPU}, 0); },
-          nb::sig("def __dlpack_device__(self) -> tuple[int, int]"), "The CPU, to DLPack.")
-      .def(
-          "__array__",
-          [](SelfHandle self, nb::handle dtype, nb::handle copy) {
-            const nb::module_ numpy = nb::module_::import_("numpy");
-            return numpy.attr("array")(numpy.attr("from_dlpack")(self), dtype, "copy"_a = copy);
-          },
-          "dtype"_a = nb::none(), "copy"_a = nb::none(),
-          nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None)"
-                  " -> typing.Any"),
-          "Lets numpy.asarray share the memory, where it would otherwise walk a sequence.");
-}
-
 }  // namespace
 
 void BindTensor(nb::module_& module) {
   BindDType(module);
   BindStorage(module);
   nb::class_<TensorObject> tensor(
-      module, "Tensor", nb::is_final(), nb::is_weak_referenceable(), NoConstructor(),
+      module, "Tensor", nb::is_final(), nb::is_weak_referenceable(), VariableSlots(),
       "A view of a storage: a shape, strides, an offset and a dtype.\n\n"
       "from_dlpack, empty and zeros make one.");
   BindQueries(tensor);
@@ -292,7 +244,7 @@ void BindTensor(nb::module_& module) {
   BindArithmetic(module, tensor);
   BindWrites(tensor);
   BindCopies(tensor);
-  BindExport(module, tensor);
+  BindExchange(module, tensor);
 }
 
 }  // namespace stridewise::python

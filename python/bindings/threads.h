@@ -12,6 +12,7 @@
 #include "nanobind/nanobind.h"
 #include "stridewise/core/ops/context.h"
 #include "stridewise/python/bindings/errors.h"
+#include "stridewise/python/bindings/version_counters.h"
 
 namespace stridewise::python {
 
@@ -77,14 +78,17 @@ class HeldGil {
   DeferredDeleters* deleters_;
 };
 
-// Runs `kernel(context)` without the GIL. Returns its value, or raises its error.
+// Runs `kernel(context)` without the GIL, and tells PyTorch what it wrote. Returns its value, or
+// raises its error.
 template <typename Kernel>
 auto RunKernel(Kernel&& kernel) {
   const std::shared_ptr<const Context> context = CurrentContext();
-  return OrRaise([&] {
+  auto result = [&] {
     const ReleasedGil released;
     return kernel(*context);
-  }());
+  }();
+  MoveVersionCounters();
+  return OrRaise(std::move(result));
 }
 
 }  // namespace stridewise::python

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/ops.h"
 #include "stridewise/python/bindings/arguments.h"
 #include "stridewise/python/bindings/elements.h"
@@ -48,7 +49,7 @@ TensorVariable Apply(const TensorVariable& self, const IntVector& values) {
 TensorVariable ViewAsDType(const TensorVariable& self, DTypeLike dtype) {
   if (dtype.value == self.tensor().dtype()) return Subscript(self, nb::ellipsis());
   RefuseGradients("a view as another dtype", {self});
-  return Variable(OrRaise(self.tensor().ViewAsDType(dtype)));
+  return autograd::Opaque(OrRaise(self.tensor().ViewAsDType(dtype)));
 }
 
 TensorVariable ViewAsEither(const TensorVariable& self, const nb::args& args) {

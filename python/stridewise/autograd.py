@@ -49,11 +49,16 @@ def _as_tuple(result: Any) -> tuple[Any, ...]:
     return result if isinstance(result, tuple) else (result,)
 
 
+def _is_foreign_variable(arg: Any) -> bool:
+    return hasattr(type(arg), "__dlpack__") and getattr(arg, "requires_grad", False)
+
+
 class Function:
     """Subclass it with static methods `forward` and `backward`, and call `apply`.
 
     `forward(ctx, *args)` gets detached arguments, and returns a tensor or a tuple of them. One that
-    shares memory with an argument comes out as a distinct view of it.
+    shares memory with an argument or an earlier result comes out as a distinct view of that. None
+    may require a gradient: pass every tensor that does as an argument of its own.
 
     `backward(ctx, *gradients)` gets a plain Tensor for each result, which it must not write to, and
     returns a gradient or None for each argument.
@@ -66,8 +71,17 @@ class Function:
     def apply(cls, *args: Any) -> Any:
         """Runs `forward`, and records it if an argument requires a gradient."""
         inputs = {i: arg for i, arg in enumerate(args) if isinstance(arg, _VARIABLES)}
+        for i, arg in enumerate(args):
+            if i not in inputs and _is_foreign_variable(arg):
+                raise RuntimeError(
+                    f"{cls.__name__}: argument {i} requires a gradient in another library, "
+                    "which would be lost; detach it first"
+                )
         ctx = FunctionCtx(tuple(i in inputs and arg.requires_grad for i, arg in enumerate(args)))
+        variables = (*inputs.values(),)
+        versions = [variable._version for variable in variables]
         result = cls.forward(ctx, *(a.detach() if i in inputs else a for i, a in enumerate(args)))
+        overwritten = [i for i, before in enumerate(versions) if variables[i]._version != before]
 
         # The graph alone keeps the saved tensors, and `backward` names no argument, so that all of
         # them can be freed while it lives.
@@ -87,5 +101,7 @@ class Function:
             return tuple(returned[i] for i in positions)
 
         tensors = tuple(tensor for tensor in saved if tensor is not None)
-        outputs = _record(cls.__name__, (*inputs.values(),), _as_tuple(result), tensors, backward)
+        outputs = _record(
+            cls.__name__, variables, _as_tuple(result), tensors, backward, overwritten
+        )
         return outputs if isinstance(result, tuple) else outputs[0]

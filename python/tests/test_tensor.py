@@ -1,5 +1,7 @@
 """What the bindings add to the library: calling habits, identity, errors and printing."""
 
+import operator
+
 import pytest
 
 import stridewise as sw
@@ -161,3 +163,34 @@ def test_repr_shows_the_layout(counting):
     assert (
         repr(sw.quantize_mx(sw.zeros(64))) == "MxTensor(e4m3, sizes (64), rowwise, compact scales)"
     )
+
+
+def tensor_likes():
+    x = sw.zeros(1, 32)
+    return x, sw.quantize_mx(x), sw.quantize_mx(x).mT, sw.GroupedTensor.from_tensors([x])
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.ne])
+def test_comparing_elements_raises_where_identity_would_mislead(compare):
+    for x in tensor_likes():
+        for other in x, 0, 0.0, False, [[0.0] * 32], *tensor_likes():
+            for pair in (x, other), (other, x):
+                with pytest.raises(TypeError, match="tolist"):
+                    compare(*pair)
+        for other in None, "auto":
+            assert compare(x, other) == (compare is operator.ne)
+        assert {x: 1}[x] == 1
+
+
+def test_membership_and_the_truth_of_quantized_values_raise():
+    x, mx, transposed, group = tensor_likes()
+    for ask in lambda: 0 in x, lambda: x in group, lambda: bool(mx), lambda: bool(transposed):
+        with pytest.raises(TypeError):
+            ask()
+
+
+def test_storages_are_equal_if_they_are_one():
+    x = sw.zeros(2)
+    storages = [tensor.untyped_storage() for tensor in (x, x[1], x.clone())]
+    assert storages[0] == storages[1] != storages[2]
+    assert len(set(storages)) == 2

@@ -1,0 +1,89 @@
+// from_dlpack, and the methods through which a Tensor is exported.
+
+#include <optional>
+#include <utility>
+
+#include "dlpack/dlpack.h"
+#include "stridewise/core/base/status.h"
+#include "stridewise/core/ops/copy.h"
+#include "stridewise/python/bindings/arguments.h"
+#include "stridewise/python/bindings/capsules.h"
+#include "stridewise/python/bindings/elements.h"
+#include "stridewise/python/bindings/module.h"
+#include "stridewise/python/bindings/threads.h"
+
+namespace stridewise::python {
+namespace {
+
+using namespace nb::literals;  // NOLINT(google-build-using-namespace)
+
+TensorVariable FromDLPack(nb::handle x) {
+  const TensorVariable tensor = ParseTensorVariable(x);
+  return Instance<TensorObject>(x) != nullptr ? Subscript(tensor, nb::ellipsis()) : tensor;
+}
+
+}  // namespace
+
+void BindExchange(nb::module_& module, nb::class_<TensorObject>& tensor) {
+  module.def(
+      "from_dlpack", FromDLPack, "x"_a,
+      nb::sig("def from_dlpack(x: stridewise._typing.TensorLike) -> Tensor"),
+      "A tensor over the memory of `x`, with its strides. Never copies.\n\n"
+      "`x` has __dlpack__, or is a DLPack capsule. A Tensor gives a view of itself, through\n"
+      "which gradients pass.");
+
+  // The protocol asks for a BufferError, and our own refusals are RuntimeErrors.
+  const nb::object error = OrRaise(PyErr_NewExceptionWithDoc(
+      "stridewise._core.ExportError", "A tensor cannot be exported through DLPack as requested.",
+      nb::make_tuple(nb::handle(PyExc_BufferError), nb::handle(PyExc_RuntimeError)).ptr(),
+      nullptr));
+  module.attr("ExportError") = error;
+
+  const auto dlpack = [type = nb::handle(error).inc_ref()](
+                          const TensorVariable& self, std::optional<Int> stream,
+                          const std::optional<IntVector>& max_version,
+                          const std::optional<IntVector>& device, nb::handle copy) {
+    if (stream && *stream != -1) Raise(InvalidArgument("__dlpack__: host memory has no streams"));
+    if (max_version && max_version->size() != 2) {
+      Raise(InvalidArgument("__dlpack__: max_version must be (major, minor)"));
+    }
+    if (device && *device != IntVector{kDLCPU, 0}) {
+      Raise(type, InvalidArgument("__dlpack__: device ", FormatInts(*device), " is not the CPU"));
+    }
+    if (self.requires_grad()) {
+      Raise(type,
+            FailedPrecondition("__dlpack__: the tensor requires a gradient; detach it first"));
+    }
+    const bool copied = static_cast<bool>(nb::bool_(copy));
+    const Tensor source =
+        !copied ? self.tensor()
+                : RunKernel([&](const Context& context) { return Clone(context, self.tensor()); });
+    absl::StatusOr<nb::object> capsule =
+        ExportCapsule(source, max_version && max_version->front() >= 1, copied);
+    if (!capsule.ok()) Raise(type, capsule.status());
+    return *std::move(capsule);
+  };
+  tensor
+      .def("__dlpack__", dlpack, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(),
+           nb::sig("def __dlpack__(self, *, stream: typing.Any = None, "
+                   "max_version: tuple[int, int] | None = None, "
+                   "dl_device: tuple[int, int] | None = None, copy: bool | None = None)"
+                   " -> typing.Any"),
+           "A DLPack capsule. The storage stays pinned until the consumer lets go.")
+      .def(
+          "__dlpack_device__", [](const Tensor&) { return nb::make_tuple(int{kDLCPU}, 0); },
+          nb::sig("def __dlpack_device__(self) -> tuple[int, int]"), "The CPU, to DLPack.")
+      .def(
+          "__array__",
+          [](nb::handle_t<TensorObject> self, nb::handle dtype, nb::handle copy) {
+            const nb::module_ numpy = nb::module_::import_("numpy");
+            return numpy.attr("array")(numpy.attr("from_dlpack")(self), dtype, "copy"_a = copy);
+          },
+          "dtype"_a = nb::none(), "copy"_a = nb::none(),
+          nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None)"
+                  " -> typing.Any"),
+          "Lets numpy.asarray share the memory, where it would otherwise walk a sequence.");
+}
+
+}  // namespace stridewise::python

@@ -1,0 +1,237 @@
+"""No call drops a gradient in silence, and results that share memory get no wrong one."""
+
+import copy
+import itertools
+import pickle
+
+import pytest
+
+import stridewise as sw
+
+REFUSALS = (TypeError, ValueError, IndexError, RuntimeError)
+VARIABLES = (sw.Tensor, sw.MxTensor, sw.GroupedTensor)
+HOLDERS = (*VARIABLES, sw.TransposedMx, sw.Buckets, sw.EmbeddingTables)
+
+# These say that they drop it, give the gradient itself, or take only a shape from that argument.
+EXEMPT = {"detach", "requires_grad_", "grad", "empty_like", "unflatten_dense_tensors"}
+LEFT_OUT = {"__new__", "__init__", "set_num_threads", "save_safetensors", "load_safetensors"}
+# Calls that return nothing and write nothing of their arguments' values.
+NO_FLOW = {"backward", "release"}
+
+LAYOUT = sw.GroupLayout.uniform(1, 32, 32)
+
+
+def matrix():
+    return sw.empty(32, 32).fill_(1)
+
+
+def group():
+    return sw.GroupedTensor.wrap(LAYOUT, matrix())
+
+
+def released_group():
+    result = group()
+    result.release()
+    return result
+
+
+DIFFERENTIABLE = [
+    matrix,
+    lambda: matrix()[None],
+    lambda: matrix().view(-1),
+    lambda: sw.zeros(()),
+    lambda: matrix().to(sw.float8_e4m3fn),
+    lambda: sw.quantize_mx(matrix()),
+    group,
+    lambda: group().quantize_mx(),
+]
+CONSTANTS = [
+    *DIFFERENTIABLE,
+    released_group,
+    lambda: 0,
+    lambda: 1,
+    lambda: -1,
+    lambda: [32, 32],
+    lambda: sw.float16,
+    lambda: sw.int32,
+    lambda: "mask",
+    lambda: LAYOUT,
+    lambda: sw.zeros(32, 1, dtype=sw.float8_e8m0fnu),
+    lambda: sw.BucketPlan.make([matrix()]),
+]
+RECEIVERS = [
+    released_group,
+    lambda: sw.Buckets.zeros(sw.BucketPlan.make([matrix()])),
+    lambda: sw.EmbeddingTables.zeros([(32, 32)], bits=8),
+    lambda: sw.plan_attention_operand(sw.AttentionOperand.unrealized((32, 32), "float32"), "mask"),
+]
+
+
+def holders_in(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        return [holder for item in value for holder in holders_in(item)]
+    return [value] if isinstance(value, HOLDERS) else []
+
+
+def keeps_gradient(holder):
+    holder = holder.mT if isinstance(holder, sw.TransposedMx) else holder
+    return isinstance(holder, VARIABLES) and holder.requires_grad
+
+
+def argument_lists(special):
+    """Each short list of makers in which `special` has a place, and the keywords to go with it."""
+    yield [special], {}
+    yield [special], {"bits": lambda: 8}
+    for other in CONSTANTS:
+        yield from (([special, other], {}), ([other, special], {}), ([special], {"out": other}))
+        yield from (([special, other], {"out": other}), ([other, other], {"out": special}))
+        yield [special, other, other], {}
+        yield [other, other, special], {}
+
+
+def is_static(member):
+    return type(member).__name__ == "nb_func"
+
+
+def calls():
+    """Every public function, method and property, with a gradient in one place at a time."""
+    makers = [lambda make=make: make().requires_grad_() for make in DIFFERENTIABLE]
+    specials = [*makers, lambda: [makers[0]()], lambda: [makers[2]()]]
+    lists = [arguments for special in specials for arguments in argument_lists(special)]
+    plain = [([], {})] + [([a] * n, {}) for a in CONSTANTS for n in (1, 2, 3)]
+    plain += [([], {"out": a}) for a in CONSTANTS]
+    classes = [getattr(sw, name) for name in sw.__all__ if isinstance(getattr(sw, name), type)]
+    for owner in sw, *classes:
+        for name, member in vars(owner).items():
+            if is_static(member) or member is sw.MxTensor:
+                yield name, lambda owner=owner: owner, lists
+    receivers = [(make, plain) for make in makers]
+    receivers += [(make, lists) for make in (matrix, DIFFERENTIABLE[5], group, *RECEIVERS)]
+    for make, arguments in receivers:
+        for name, member in vars(type(make())).items():
+            if isinstance(member, property) and arguments is plain:
+                yield name, make, None
+            elif callable(member) and not is_static(member):
+                yield name, make, arguments
+
+
+def test_every_call_passes_a_gradient_on_or_refuses_it():
+    passed, refused, dropped = set(), set(), set()
+    for name, make, lists in calls():
+        if name in EXEMPT | LEFT_OUT | NO_FLOW:
+            continue
+        for makers, keywords in lists or [([], {})]:
+            owner = make()
+            args, kwargs = [m() for m in makers], {key: m() for key, m in keywords.items()}
+            try:
+                result = getattr(owner, name)
+                result = result if lists is None else result(*args, **kwargs)
+            except REFUSALS as error:
+                if "gradient" in str(error):
+                    refused.add(name)
+                continue
+            wrote = result is None and lists is not None
+            results = holders_in(owner if wrote else result)
+            if all(map(keeps_gradient, results)):
+                passed.update([name] if results else [])
+            else:
+                dropped.add(name)
+    assert not dropped
+    assert {"from_dlpack", "cat", "wrap", "copy_", "__setitem__", "values", "grouped_mm"} <= passed
+    assert {"data", "buffers", "restore", "pack", "quantize", "store", "MxTensor"} <= refused
+
+
+def test_from_dlpack_of_a_tensor_is_a_view(counting):
+    w = counting(3).requires_grad_()
+    (sw.from_dlpack(w) * w).sum().backward()
+    assert w.grad.tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+@pytest.mark.parametrize("make", DIFFERENTIABLE)
+def test_the_standard_library_makes_no_copy_without_the_graph(make, duplicate):
+    with pytest.raises(TypeError):
+        duplicate(make().requires_grad_())
+
+
+def test_a_grad_cannot_require_a_gradient():
+    with pytest.raises(RuntimeError, match="gradient"):
+        matrix().requires_grad_().grad = matrix().requires_grad_()
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda: RECEIVERS[1]().views[0],
+        lambda: RECEIVERS[1]().flats[0][:32],
+        lambda: RECEIVERS[1]().shard(0, 0),
+        lambda: sw.quantize_mx(matrix()).data,
+        lambda: matrix().view(sw.float16),
+    ],
+)
+def test_a_gradient_is_not_written_where_other_views_would_lose_it(part):
+    w = sw.zeros(1).requires_grad_()
+    with pytest.raises(RuntimeError, match="cannot record a write"):
+        part().copy_(w)
+    part().copy_(w.detach())
+    leaf = part().requires_grad_()
+    leaf.to(sw.float32).sum().backward()
+    assert leaf.grad.view(-1)[0].item() == 1
+
+
+def function(forward, backward):
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type("Custom", (sw.autograd.Function,), methods).apply
+
+
+def test_a_function_cannot_hide_a_tensor_that_requires_a_gradient():
+    w = sw.zeros(1).requires_grad_()
+    for forward, args in (lambda _, x: x * w, [w]), (lambda _, items: items[0] * 2, [[w]]):
+        with pytest.raises(RuntimeError, match="as an argument of its own"):
+            function(forward, lambda _, gradient: gradient)(*args)
+
+
+KEYS = [slice(0, 4), slice(0, 2), slice(2, 4), slice(1, 3), slice(None, None, -1)]
+
+
+@pytest.mark.parametrize("source", ["new", "argument", "constant"])
+def test_results_that_share_memory_get_the_right_gradient_or_an_error(source):
+    """The function gives three slices of one tensor whose derivative is 1. Then one is scaled."""
+    right = 0
+    for keys, written, used in itertools.product(
+        itertools.product(KEYS, repeat=3), range(4), range(3)
+    ):
+
+        def forward(_, h, constant, keys=keys):
+            whole = {"new": h.clone(), "argument": h, "constant": constant}[source]
+            return tuple(whole[key] for key in keys)
+
+        def backward(_, *gradients, keys=keys):
+            total = sw.zeros(4)
+            for key, gradient in zip(keys, gradients, strict=True):
+                total[key].add_(gradient)
+            return total, None
+
+        x = sw.empty(4).fill_(1).requires_grad_()
+        h, constant = x * 1, sw.empty(4).fill_(1)
+        results = function(forward, backward)(h, constant)
+        try:
+            [*results, constant if source == "constant" else h][written].mul_(10)
+            results[used].sum().backward()
+        except RuntimeError:
+            continue
+        right += 1
+        assert x.grad[keys[used]].tolist() == results[used].tolist(), (keys, written, used)
+    assert right > 500 or source != "new"
+
+
+def test_an_argument_that_forward_overwrote_passes_no_stale_gradient():
+    double = function(lambda _, x: x.mul_(2), lambda _, gradient: gradient * 2)
+    x = sw.zeros(1).requires_grad_()
+    h = x * 1
+    double(double(h)).backward()
+    assert x.grad.tolist() == [4]
+    with pytest.raises(RuntimeError, match="Custom: it overwrote an argument"):
+        h.backward()
