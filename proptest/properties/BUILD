@@ -298,6 +298,7 @@ sw_property(
     runs = 5000,
     deps = [
         "//core/dlpack",
+        "//core/memory",
         "//proptest:generators",
         "//proptest:model",
         "@dlpack",

@@ -1,11 +1,14 @@
 // An export describes exactly the elements of its tensor and pins them until its deleter runs. To
-// import it gives the same view back.
+// import it gives the same view back. A seal on that view breaks when the producer changes a bit of
+// an element, and not for a bit between the elements.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
 #include "dlpack/dlpack.h"
 #include "stridewise/core/dlpack/dlpack.h"
+#include "stridewise/core/memory/seal.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/model.h"
 #include "stridewise/proptest/property.h"
@@ -29,8 +32,28 @@ absl::Status CheckDescribes(const DLTensor& descriptor, const Operand& operand) 
   return absl::OkStatus();
 }
 
+absl::Status CheckSeal(Source& source, const Tensor& imported, const Operand& operand) {
+  const stridewise::internal::Seal seal(imported.alias());
+  SW_CLAIM(seal.Check().ok());
+  const int64_t byte = source.Int(0, std::ssize(operand.memory) - 1);
+  const int64_t bit = source.Int(0, 7);
+  source.Log("the producer flips bit ", bit, " of byte ", byte);
+  operand.memory[byte] ^= std::byte{1} << bit;
+  const bool in_element = std::ranges::any_of(operand.byte_offsets, [&](int64_t offset) {
+    return byte >= offset && byte < offset + ElementSize(imported.dtype());
+  });
+  source.Reached(in_element ? "element overwritten" : "gap overwritten");
+  if (in_element) {
+    SW_CLAIM(!seal.Check().ok());
+  } else if (SelfOverlap(imported.layout()) == Overlap::kNo) {
+    SW_CLAIM(seal.Check().ok());
+  }
+  return absl::OkStatus();
+}
+
 template <typename Managed>
-absl::Status CheckRoundTrip(Managed* exported, const Operand& operand, Access access) {
+absl::Status CheckRoundTrip(Source& source, Managed* exported, const Operand& operand,
+                            Access access) {
   const Tensor& original = operand.tensor;
   SW_RETURN_IF_ERROR(CheckDescribes(exported->dl_tensor, operand));
   SW_ASSIGN_OR_RETURN(const Tensor imported, ImportDLPack(exported));
@@ -39,7 +62,7 @@ absl::Status CheckRoundTrip(Managed* exported, const Operand& operand, Access ac
   if (original.empty()) return absl::OkStatus();
   SW_CLAIM(imported.storage().read_only() == (access == Access::kReadOnly));
   SW_CLAIM(!original.storage().Release().ok(), "the export must hold a pin");
-  return absl::OkStatus();
+  return CheckSeal(source, imported, operand);
 }
 
 absl::Status DLPackRoundTrips(Source& source) {
@@ -52,10 +75,10 @@ absl::Status DLPackRoundTrips(Source& source) {
   source.Log("import(export(x)), legacy: ", legacy, ", read-only: ", access == Access::kReadOnly);
   if (legacy) {
     SW_ASSIGN_OR_RETURN(auto* exported, ExportLegacyDLPack(operand.tensor));
-    SW_RETURN_IF_ERROR(CheckRoundTrip(exported, operand, access));
+    SW_RETURN_IF_ERROR(CheckRoundTrip(source, exported, operand, access));
   } else {
     SW_ASSIGN_OR_RETURN(auto* exported, ExportDLPack(operand.tensor, access));
-    SW_RETURN_IF_ERROR(CheckRoundTrip(exported, operand, access));
+    SW_RETURN_IF_ERROR(CheckRoundTrip(source, exported, operand, access));
   }
   SW_CLAIM(operand.tensor.storage().pin_count() == 0, "the deleter must have run exactly once");
   return absl::OkStatus();
@@ -64,6 +87,6 @@ absl::Status DLPackRoundTrips(Source& source) {
 }  // namespace
 
 SW_PROPERTY(DLPackRoundTrips, "legacy", "read-only", "empty", "permuted", "gaps", "negative stride",
-            "stride 0", "overlapping", "misaligned");
+            "stride 0", "overlapping", "misaligned", "element overwritten", "gap overwritten");
 
 }  // namespace stridewise::proptest
