@@ -28,6 +28,11 @@ void FindStableInterface() {
       reinterpret_cast<decltype(get_data_ptr)>(dlsym(library, "aoti_torch_get_data_ptr"));
 }
 
+nb::object AliasOf(nb::handle tensor) {
+  const Untransformed untransformed;
+  return CallMethod(tensor, "detach");
+}
+
 // Takes the allocation out of a storage, and leaves a pointer to it that owns nothing and cannot be
 // resized. All freezes of one storage share that exchange, and the last one undoes it.
 class Frozen {
@@ -90,13 +95,28 @@ const PyTorch* PyTorch::Loaded() {
   return &torch;
 }
 
+Untransformed::Untransformed() {
+  const nb::handle extension = PyTorch::Loaded()->extension;
+  const auto enter = [&](const char* name) {
+    nb::object guard = CallMethod(extension, name);
+    CallMethod(guard, "__enter__");
+    return guard;
+  };
+  if (CallMethod(extension, "_are_functorch_transforms_active").is(Py_True)) {
+    guards_[0] = enter("_DisableFuncTorch");
+  }
+  if (nb::cast<int64_t>(CallMethod(extension, "_len_torch_dispatch_stack")) > 0) {
+    guards_[1] = enter("_DisableTorchDispatch");
+  }
+}
+
 AddressRange BytesOf(nb::handle storage) {
   const uintptr_t begin = ToAddress(CallMethod(storage, "data_ptr"));
   return {begin, begin + ToAddress(CallMethod(storage, "nbytes"))};
 }
 
 PyTorchMemory::PyTorchMemory(nb::handle tensor, AddressRange range, const StorageObserver& observer)
-    : alias_(CallMethod(tensor, "detach")),
+    : alias_(AliasOf(tensor)),
       implementation_(PyLong_AsVoidPtr(GetAttribute(alias_, "_cdata").ptr())),
       counter_(alias_, range, observer) {
   if (get_storage_size == nullptr || get_data_ptr == nullptr) {

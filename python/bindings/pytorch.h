@@ -24,6 +24,16 @@ struct PyTorch {
   nb::handle parameter_type;
 };
 
+// While it lives, this thread's calls bypass the transforms of torch.func and the dispatch modes,
+// which would answer with a wrapper or a fake in place of a tensor.
+class Untransformed {
+ public:
+  Untransformed();
+
+ private:
+  nb::object guards_[2];  // Each ends when it is freed.
+};
+
 // Where the bytes of a torch.UntypedStorage are at present.
 AddressRange BytesOf(nb::handle storage);
 

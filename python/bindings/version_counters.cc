@@ -50,6 +50,7 @@ void Follow(nb::handle /*code*/, nb::handle /*offset*/, nb::handle tensor) {
       CallMethod(tensor, "is_inference").is(Py_True)) {
     return;
   }
+  const Untransformed untransformed;
   static nb::handle nothing;
   static nb::handle unfollow;
   if (!unfollow.is_valid()) {

@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import stridewise as sw
 
@@ -179,6 +180,19 @@ def test_tensors_of_inference_mode_cross_both_ways():
     sw.add(t, 1, out=t)
     x.copy_(t)
     assert exported.tolist() == [2, 2]
+
+
+def test_tensors_cross_both_ways_inside_transforms_and_modes():
+    x, t = ours([1, 2]), torch.tensor([3.0, 4])
+
+    def weighted(w):
+        sw.add(t, 1, out=t)
+        return (w * torch.from_dlpack(x)).sum() * sw.sum(t).item()
+
+    assert torch.func.grad(weighted)(torch.ones(2)).tolist() == [9, 18]
+    assert torch.vmap(weighted)(torch.ones(1, 2)).tolist() == [33]
+    assert make_fx(weighted)(torch.ones(2))(torch.ones(2)).item() == 39
+    assert t._version >= 3
 
 
 def test_a_function_refuses_an_argument_with_a_gradient_in_pytorch():
