@@ -71,7 +71,8 @@ class Summation {
         terms_(Points(args.summed)),
         slab_terms_(std::max(CeilDiv(terms_, CeilDiv(kWantedPieces, groups_)),
                              kLeastSlabElements / width_)),
-        slabs_(CeilDiv(terms_, slab_terms_)) {}
+        slabs_(CeilDiv(terms_, slab_terms_)),
+        leaf_terms_(LeafTerms()) {}
 
   void Run(const CpuTuning& tuning, ThreadPool& pool) const {
     // With few groups, threads share the slabs of each, which then add up in order.
@@ -117,6 +118,13 @@ class Summation {
     return std::abs(results.strides[SumArgs::kSrc]) < std::abs(terms.strides[0]);
   }
 
+  // The most terms that join a total one run after another. The totals of float64 terms have no
+  // bits to spare, so a long sum of them is a tree of short ones.
+  int64_t LeafTerms() const {
+    if (args_.src_dtype != DType::kFloat64) return slab_terms_;
+    return kLeafRuns * (width_ > 1 ? 1 : std::min(args_.summed.dims[0].size, kTileElements));
+  }
+
   const Loop<2>::Dim& row() const { return args_.kept.dims[0]; }
   int64_t group_bytes() const { return width_ * kTotalBytes; }
   int64_t Column(int64_t group) const { return group % groups_per_row_ * width_; }
@@ -129,22 +137,21 @@ class Summation {
 
   void AddSlab(int64_t group, int64_t slab, std::byte* totals) const {
     const int64_t first = slab * slab_terms_;
-    const int64_t end = first + std::min(slab_terms_, terms_ - first);
-    if (args_.src_dtype == DType::kFloat64) return AddInParts(group, first, end, totals);
-    AddTerms(group, first, end, totals);
+    AddRange(group, first, first + std::min(slab_terms_, terms_ - first), totals);
   }
 
-  // The totals of float64 terms have no bits to spare, so a long sum of them is a tree of short
-  // ones.
+  void AddRange(int64_t group, int64_t first, int64_t end, std::byte* totals) const {
+    end - first <= leaf_terms_ ? AddTerms(group, first, end, totals)
+                               : AddInParts(group, first, end, totals);
+  }
+
   void AddInParts(int64_t group, int64_t first, int64_t end, std::byte* totals) const {
-    int64_t part =
-        kLeafRuns * (width_ > 1 ? 1 : std::min(args_.summed.dims[0].size, kTileElements));
-    if (end - first <= part) return AddTerms(group, first, end, totals);
+    int64_t part = leaf_terms_;
     while (part * kBranches < end - first) part *= kBranches;
     alignas(64) std::byte subtotals[kTileBytes];
     for (; first < end; first += part) {
       std::memset(subtotals, 0, group_bytes());
-      AddInParts(group, first, std::min(first + part, end), subtotals);
+      AddRange(group, first, std::min(first + part, end), subtotals);
       AccumulateRun(totals, subtotals, total_dtype_, width_);
     }
   }
@@ -191,6 +198,7 @@ class Summation {
   const int64_t terms_;  // Of each result.
   const int64_t slab_terms_;
   const int64_t slabs_;
+  const int64_t leaf_terms_;
 };
 
 }  // namespace
