@@ -24,6 +24,5 @@ sw_test(
     deps = [
         ":center_check",
         "//proptest/layouts",
-        "//proptest/layouts:engine",
     ],
 )

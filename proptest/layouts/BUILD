@@ -1,63 +1,59 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
 
-package(default_visibility = ["//:__subpackages__"])
+# The checker's layers, from the bottom: :types, cases/, run/, judge/, report/, :engine, and then
+# the front ends, which are :layouts for C++ and python/bindings/layout_checker.cc for Python.
 
 exports_files(["empty_corpus.txt"])
 
-# What both fronts share. It must not need RapidCheck, because the Python extension links it.
 sw_library(
-    name = "engine",
-    srcs = [
-        "arena.cc",
-        "array.cc",
-        "baseline.cc",
-        "cases.cc",
-        "checker.cc",
-        "element_type.cc",
-        "examples.cc",
-        "expectation.cc",
-        "judge.cc",
-        "picture.cc",
-        "problem.cc",
-        "recipe_text.cc",
-        "report.cc",
-        "shrink.cc",
-        "symptoms.cc",
-        "trial.cc",
-        "values.cc",
-        "wire.cc",
-        "worker.cc",
-    ],
+    name = "types",
+    srcs = ["element_type.cc"],
     hdrs = [
-        "arena.h",
-        "array.h",
-        "baseline.h",
-        "cases.h",
-        "checker.h",
         "element_type.h",
-        "examples.h",
-        "expectation.h",
-        "judge.h",
         "options.h",
-        "picture.h",
-        "problem.h",
-        "recipe_text.h",
-        "report.h",
-        "shrink.h",
-        "symptoms.h",
-        "trial.h",
-        "values.h",
-        "wire.h",
-        "worker.h",
     ],
-    linkopts = ["-pthread"],
+    visibility = [":__subpackages__"],
     deps = [
         "//core/base:dtype",
         "//core/numeric",
-        "//proptest:property",
-        "@abseil-cpp//absl/strings",
         "@dlpack",
+    ],
+)
+
+sw_library(
+    name = "report_types",
+    srcs = ["report.cc"],
+    hdrs = ["report.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        ":types",
+        "//proptest/layouts/cases",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+# What both front ends share. It must not need RapidCheck, because the Python extension links it.
+sw_library(
+    name = "engine",
+    srcs = [
+        "checker.cc",
+        "examples.cc",
+    ],
+    hdrs = [
+        "checker.h",
+        "examples.h",
+    ],
+    visibility = ["//python/bindings:__pkg__"],
+    deps = [
+        ":report_types",
+        ":types",
+        "//proptest:property",
+        "//proptest/layouts/cases",
+        "//proptest/layouts/judge",
+        "//proptest/layouts/report",
+        "//proptest/layouts/run",
+        "@abseil-cpp//absl/strings",
     ],
 )
 
@@ -67,7 +63,7 @@ sw_library(
     hdrs = ["json.h"],
     visibility = ["//visibility:public"],
     deps = [
-        ":engine",
+        ":report_types",
         "@nlohmann_json//:json",
     ],
 )
@@ -77,19 +73,24 @@ sw_library(
     srcs = [
         "call.cc",
         "kernel.cc",
-        "kernel_front.cc",
+        "kernel_front_end.cc",
     ],
     hdrs = [
         "call.h",
         "kernel.h",
-        "kernel_front.h",
+        "kernel_front_end.h",
     ],
     visibility = ["//visibility:public"],
     deps = [
         ":engine",
+        ":report_types",
+        ":types",
         "//core/base:dtype",
         "//core/base:status",
         "//proptest:property",
+        "//proptest/layouts/cases",
+        "//proptest/layouts/judge",
+        "//proptest/layouts/run",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -99,14 +100,15 @@ sw_library(
 )
 
 sw_library(
-    name = "drawn",
-    srcs = ["drawn.cc"],
-    hdrs = ["drawn.h"],
+    name = "drawn_kernels",
+    srcs = ["drawn_kernels.cc"],
+    hdrs = ["drawn_kernels.h"],
     deps = [
         ":engine",
         ":layouts",
         "//core/base:status",
         "//proptest:property",
+        "//proptest/layouts/cases",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
@@ -121,7 +123,7 @@ sw_library(
     srcs = ["test_main.cc"],
     visibility = ["//visibility:public"],
     deps = [
-        ":drawn",
+        ":drawn_kernels",
         ":json",
         ":layouts",
         "//proptest:property",
@@ -136,7 +138,7 @@ cc_library(
     name = "fuzzer_main",
     visibility = ["//visibility:public"],
     deps = [
-        ":drawn",
+        ":drawn_kernels",
         "//proptest:libfuzzer_main",
     ],
 )
@@ -160,14 +162,17 @@ sw_test(
         "kernel_test.cc",
     ],
     deps = [
-        ":drawn",
-        ":engine",
+        ":drawn_kernels",
         ":json",
         ":layouts",
         ":planted",
         "//core/kernel:thread_pool",
         "//proptest:property",
         "//proptest:rapidcheck_engine",
+        "//proptest/layouts/cases",
+        "//proptest/layouts/judge",
+        "//proptest/layouts/report",
+        "//proptest/layouts/run",
         "@abseil-cpp//absl/status",
     ],
 )

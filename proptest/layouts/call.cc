@@ -11,8 +11,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "dlpack/dlpack.h"
-#include "stridewise/proptest/layouts/array.h"
-#include "stridewise/proptest/layouts/trial.h"
+#include "stridewise/proptest/layouts/cases/array.h"
+#include "stridewise/proptest/layouts/run/trial.h"
 
 namespace stridewise::layouts {
 namespace {

@@ -22,10 +22,10 @@
 
 namespace stridewise::layouts {
 
-class KernelFront;
+class KernelFrontEnd;
 struct Invocation;
 
-// The number for each name in the sizes.
+// The value of each named size, such as "rows", in one call.
 struct Dims {
   int64_t operator[](std::string_view name) const;
 
@@ -33,7 +33,8 @@ struct Dims {
   std::vector<int64_t> values;
 };
 
-// Strides and the offset count elements. It is valid until the function returns.
+// One operand as the function receives it, valid until the function returns. Strides and the offset
+// count elements.
 class Argument {
  public:
   // The element at index (0, ..., 0). It may be null if there are no elements. T is void, a byte,
@@ -42,7 +43,7 @@ class Argument {
   T* data() const {
     return static_cast<T*>(Address(kSizeOf<T>, tensor_.byte_offset));
   }
-  // The same as a storage and an offset into it.
+  // For a function that takes a buffer and an offset: data() is base() + offset().
   template <typename T = void>
   T* base() const {
     return static_cast<T*>(Address(kSizeOf<T>, 0));
@@ -57,7 +58,8 @@ class Argument {
   int64_t stride(int dim) const { return strides()[Wrap(dim)]; }
   int64_t numel() const;
 
-  // `data` is the base, and `byte_offset` the offset. A change to it is a finding.
+  // The tensor's `data` is base(), and its `byte_offset` is offset() in bytes. A function that
+  // changes the descriptor is reported.
   DLTensor* dlpack() const { return &tensor_; }
 
  private:
@@ -90,10 +92,10 @@ class Call {
   void Return(std::string name, const DLTensor& tensor);
 
  private:
-  friend class KernelFront;
+  friend class KernelFrontEnd;
 
   Call(Invocation& invocation, const std::vector<std::string>& names, Dims dims);
-  // Tells the invocation what the descriptors now say.
+  // Copies the descriptors, which the function may have changed, back to the invocation.
   void Finish();
 
   Invocation& invocation_;

@@ -11,21 +11,20 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "stridewise/proptest/layouts/cases.h"
-#include "stridewise/proptest/layouts/picture.h"
-#include "stridewise/proptest/layouts/recipe_text.h"
-#include "stridewise/proptest/layouts/values.h"
+#include "stridewise/proptest/layouts/cases/cases.h"
+#include "stridewise/proptest/layouts/cases/values.h"
+#include "stridewise/proptest/layouts/report/describe.h"
 #include "stridewise/proptest/source.h"
 
 namespace stridewise::layouts {
 namespace {
 
-constexpr double kFirstPatience = 0.5;
+constexpr double kInitialTimeout = 0.5;
 constexpr int kConfirmations = 2;
 constexpr size_t kMaxRefusals = 50;
 constexpr size_t kMaxMessage = 300;
-constexpr double kShrinkShare = 0.05;  // Of the time limit, on top of it.
+// Shrinking may take this fraction of the time limit, in addition to the limit itself.
+constexpr double kShrinkShare = 0.05;
 
 template <typename T>
 void AddOnce(std::vector<T>& values, T value) {
@@ -36,27 +35,15 @@ void AddOnce(std::vector<T>& values, T value) {
 std::vector<std::pair<int64_t, LayoutKind>> StepsOf(const Case& layouts) {
   std::vector<std::pair<int64_t, LayoutKind>> steps;
   for (int64_t operand = 0; operand < std::ssize(layouts); ++operand) {
-    for (const Tweak& tweak : layouts[operand]) steps.emplace_back(operand, tweak.kind);
+    for (const Perturbation& perturbation : layouts[operand])
+      steps.emplace_back(operand, perturbation.kind);
   }
   return steps;
 }
 
 bool HasEmptyOperand(const Problem& problem) {
   return std::any_of(problem.operands.begin(), problem.operands.end(),
-                     [](const Operand& operand) { return operand.array.count() == 0; });
-}
-
-std::string DescribeCase(const Problem& problem, const Case& layouts) {
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < layouts.size(); ++i) {
-    const Operand& operand = problem.operands[i];
-    if (IsDense(layouts)) {
-      parts.push_back(operand.name + " dense " + FormatInts(operand.array.sizes));
-    } else if (!layouts[i].empty()) {
-      parts.push_back(operand.name + " " + FormatRecipe(layouts[i]));
-    }
-  }
-  return absl::StrJoin(parts, ", ");
+                     [](const OperandSpec& operand) { return operand.array.count() == 0; });
 }
 
 std::string WithoutNumbers(std::string text) {
@@ -64,37 +51,39 @@ std::string WithoutNumbers(std::string text) {
   return text;
 }
 
-Ints IndexOf(int64_t element, const Ints& sizes) {
-  Ints index(sizes.size());
-  for (int64_t dim = std::ssize(sizes) - 1; dim >= 0; element /= sizes[dim--]) {
-    index[dim] = element % sizes[dim];
-  }
-  return index;
-}
-
 void Add(Tally& tally, Outcome::Kind kind) {
-  ++(kind == Outcome::kPassed    ? tally.passed
-     : kind == Outcome::kRefused ? tally.refused
-                                 : tally.failed);
+  switch (kind) {
+    case Outcome::kPassed:
+      ++tally.passed;
+      break;
+    case Outcome::kRefused:
+      ++tally.refused;
+      break;
+    case Outcome::kFailed:
+      ++tally.failed;
+      break;
+    case Outcome::kSkipped:
+      break;
+  }
 }
 
 }  // namespace
 
-Checker::Checker(Front& front, Options options)
-    : front_(front),
+Checker::Checker(FrontEnd& front_end, Options options)
+    : front_end_(front_end),
       options_(std::move(options)),
-      worker_(front, options_.isolate),
+      worker_(front_end, options_.isolate),
       deadline_(Now() + options_.time_limit),
-      patience_(std::min(options_.timeout, kFirstPatience)) {}
+      timeout_(std::min(options_.timeout, kInitialTimeout)) {}
 
 void Checker::Note(std::string note) { AddOnce(report_.notes, std::move(note)); }
 
-void Checker::Doubt(std::string reason) {
-  if (doubt_.empty()) doubt_ = std::move(reason);
+void Checker::MarkInconclusive(std::string reason) {
+  if (inconclusive_reason_.empty()) inconclusive_reason_ = std::move(reason);
 }
 
 bool Checker::OutOfTime() {
-  if (front_.Interrupted()) return true;
+  if (front_end_.Interrupted()) return true;
   if (Now() <= deadline_) return false;
   Note(absl::StrCat("the time limit of ", options_.time_limit, " s cut the run short"));
   return true;
@@ -103,49 +92,49 @@ bool Checker::OutOfTime() {
 void Checker::Explore(const Problem& problem, bool combine) {
   if (report_.shapes > 0 && OutOfTime()) return;
   Judge judge(worker_, problem, options_);
-  if (!Open(judge)) return;
-  const std::vector<Menu> menus = MenusFor(problem);
-  std::vector<Case> cases = SingleCases(menus);
+  if (!CheckDense(judge)) return;
+  const std::vector<OperandChoices> choices = ChoicesFor(problem);
+  std::vector<Case> cases = SingleCases(choices);
   size_t essential = 0;
-  for (const Menu& menu : menus) essential += menu.size();
+  for (const OperandChoices& groups : choices) essential += groups.size();
   if (combine) {
-    for (Case& layouts : PairedCases(problem, menus)) cases.push_back(std::move(layouts));
+    for (Case& layouts : PairedCases(problem, choices)) cases.push_back(std::move(layouts));
   }
   const size_t total = cases.size() + (combine ? options_.combinations : 0);
   for (size_t i = 0; i < total; ++i) {
     if (OutOfTime()) {
-      if (combine && i < essential) Doubt("time ran out before each kind of layout was tried");
+      if (combine && i < essential)
+        MarkInconclusive("time ran out before each kind of layout was tried");
       break;
     }
     if (i < cases.size()) {
-      Visit(judge, cases[i]);
+      CheckOne(judge, cases[i]);
       continue;
     }
     const Array tape =
-        RandomArray(ElementType(), {32 * std::ssize(menus)}, options_.seed << 32 | i);
+        RandomArray(ElementType(), {32 * std::ssize(choices)}, options_.seed << 32 | i);
     proptest::Source source({reinterpret_cast<const uint8_t*>(tape.at(0)), tape.bytes->size()});
-    Visit(judge, DrawCase(source, problem, menus));
+    CheckOne(judge, DrawCase(source, problem, choices));
   }
-  Close(judge);
+  NoteOutputs(judge);
 }
 
 void Checker::Try(const Problem& problem, const Case& layouts) {
   Judge judge(worker_, problem, options_);
-  if (!Open(judge)) return;
+  if (!CheckDense(judge)) return;
   tried_dense_only_ = IsDense(layouts);
-  Visit(judge, layouts);
-  Close(judge);
+  CheckOne(judge, layouts);
+  NoteOutputs(judge);
 }
 
-// Whether the dense case passes.
-bool Checker::Open(Judge& judge) {
+// Returns whether the dense case passes, and records its failure or refusal otherwise.
+bool Checker::CheckDense(Judge& judge) {
   const Problem& problem = judge.problem();
   const Case dense(problem.operands.size());
   for (size_t i = report_.coverage.size(); i < dense.size(); ++i) {
-    constexpr const char* kRoles[] = {"input", "output", "in-out"};
-    const Operand& operand = problem.operands[i];
-    report_.coverage.push_back({operand.name, kRoles[static_cast<int>(operand.role)],
-                                std::vector<Tally>(std::size(kLayoutKindNames))});
+    const OperandSpec& operand = problem.operands[i];
+    report_.coverage.push_back({operand.name, std::string(RoleName(operand.role)),
+                                std::vector<Tally>(std::size(kAllLayoutKinds))});
   }
   Outcome outcome = judge.Dense();
   if (outcome.kind == Outcome::kFailed) outcome = Confirm(judge, dense, std::move(outcome));
@@ -159,7 +148,7 @@ bool Checker::Open(Judge& judge) {
 
   Ints dims = problem.dims;
   std::replace(dims.begin(), dims.end(), 0, 1);
-  const auto filled = dims == problem.dims ? std::nullopt : front_.Resize(problem, dims);
+  const auto filled = dims == problem.dims ? std::nullopt : front_end_.Resize(problem, dims);
   if (filled.has_value() && Judge(worker_, *filled, options_).Dense().kind == Outcome::kPassed) {
     Record(problem, dense,
            {Fault::kRefusedEmpty,
@@ -171,7 +160,7 @@ bool Checker::Open(Judge& judge) {
   return false;
 }
 
-void Checker::Close(const Judge& judge) {
+void Checker::NoteOutputs(const Judge& judge) {
   has_outputs_ |= judge.HasOutputs();
   for (std::string& name : judge.UnstableNames())
     AddOnce(report_.nondeterministic, std::move(name));
@@ -187,9 +176,9 @@ bool Checker::IsKnownToFail(const Case& layouts) const {
   });
 }
 
-void Checker::Visit(Judge& judge, const Case& layouts) {
+void Checker::CheckOne(Judge& judge, const Case& layouts) {
   if (IsDense(layouts) || IsKnownToFail(layouts)) return;
-  Outcome outcome = judge.Examine(layouts, patience_);
+  Outcome outcome = judge.Examine(layouts, timeout_);
   if (outcome.kind == Outcome::kFailed) outcome = Confirm(judge, layouts, std::move(outcome));
   if (outcome.kind == Outcome::kSkipped) {
     if (obstacle_.empty()) obstacle_ = outcome.message;
@@ -199,12 +188,12 @@ void Checker::Visit(Judge& judge, const Case& layouts) {
   if (outcome.kind == Outcome::kRefused) RecordRefusal(judge.problem(), layouts, outcome.message);
   Case least = layouts;
   if (outcome.kind == Outcome::kFailed) {
-    DropTweaks(judge, patience_, least, outcome);
+    DropPerturbations(judge, timeout_, least, outcome);
     failing_.push_back(StepsOf(least));
     for (const Symptom& symptom : outcome.symptoms) Record(judge.problem(), least, symptom);
   }
   if (const std::vector<Step> steps = StepsOf(least); steps.size() == 1) {
-    Add(report_.coverage[steps[0].first].layouts[static_cast<int>(steps[0].second)], outcome.kind);
+    Add(report_.coverage[steps[0].first].layouts[PositionOf(steps[0].second)], outcome.kind);
   }
 }
 
@@ -230,15 +219,16 @@ Outcome Checker::Confirm(Judge& judge, const Case& layouts, Outcome outcome) {
   }
   const Symptom& symptom = outcome.symptoms[0];
   if (hung) {
-    patience_ = options_.timeout;
+    timeout_ = options_.timeout;
     return again;
   }
   judge.LookForRandomness();
   if (again.kind != Outcome::kSkipped && judge.UnstableNames().empty()) {
-    Doubt(absl::StrCat("a failure with ", DescribeCase(judge.problem(), layouts),
-                       " did not recur in a new process, which suggests a race or damage from an "
-                       "earlier call: ",
-                       symptom.message));
+    MarkInconclusive(
+        absl::StrCat("a failure with ", DescribeCase(judge.problem(), layouts),
+                     " did not recur in a new process, which suggests a race or damage from an "
+                     "earlier call: ",
+                     symptom.message));
   }
   return again;
 }
@@ -269,58 +259,32 @@ void Checker::RecordRefusal(const Problem& problem, const Case& layouts,
   }
 }
 
-Finding Checker::Present(const Group& group, const Failure& failure) {
-  const auto& [problem, layouts, symptom] = failure;
-  const Scene& scene = symptom.scene;
-  Finding finding = {.fault = symptom.fault,
-                     .layouts = group.layouts,
-                     .tensor = scene.name,
-                     .got = symptom.got,
-                     .wanted = symptom.wanted,
-                     .message = symptom.message,
-                     .reproducer = front_.Reproducer(problem, layouts)};
-  if (!scene.wrong.empty()) finding.index = IndexOf(scene.wrong[0], scene.sizes);
-  const std::vector<Placement> placements = *Place(problem, layouts);
-  for (size_t i = 0; i < layouts.size(); ++i) {
-    if (layouts[i].empty() && !IsDense(layouts)) continue;
-    const std::string& name = problem.operands[i].name;
-    const Array& array = problem.operands[i].array;
-    const Placement& placement = placements[i];
-    finding.operands.push_back({name, Describe(problem, layouts[i]), std::string(array.type.name()),
-                                array.sizes, placement.strides, placement.offset});
-    if (!layouts[i].empty() && name != scene.name) {
-      finding.picture +=
-          Draw({name, array.type.size(), array.sizes, placement.strides, placement.offset});
-    }
-  }
-  if (!scene.name.empty()) finding.picture += Draw(scene);
-  return finding;
-}
-
 void Checker::Decide() {
   if (report_.cases.passed == 0 && !tried_dense_only_) {
-    Doubt(report_.cases.refused > 0 ? "every case was refused"
-          : obstacle_.empty()       ? "no layout but the dense one was left to try"
-                                    : obstacle_);
+    MarkInconclusive(report_.cases.refused > 0 ? "every case was refused"
+                     : obstacle_.empty()       ? "no layout but the dense one was left to try"
+                                               : obstacle_);
   }
-  if (!has_outputs_) Doubt("the function returns nothing that can be compared, and writes nothing");
+  if (!has_outputs_)
+    MarkInconclusive("the function returns nothing that can be compared, and writes nothing");
   if (!report_.failures.empty()) {
     report_.verdict = Verdict::kFailed;
   } else if (options_.deterministic && !report_.nondeterministic.empty()) {
     report_.verdict = Verdict::kNondeterministic;
     report_.reason = "two dense calls with the same values gave different results";
   } else {
-    report_.verdict = doubt_.empty() ? Verdict::kPassed : Verdict::kInconclusive;
-    report_.reason = doubt_;
+    report_.verdict = inconclusive_reason_.empty() ? Verdict::kPassed : Verdict::kInconclusive;
+    report_.reason = inconclusive_reason_;
   }
 }
 
 Report Checker::Finish(std::string name, bool shrink) && {
   const double deadline = Now() + kShrinkShare * options_.time_limit;
   for (const Group& group : groups_) {
-    report_.failures.push_back(
-        Present(group, shrink ? ShrinkSizes(front_, worker_, options_, group.first, deadline)
-                              : group.first));
+    const FailingCase smallest =
+        shrink ? ShrinkSizes(front_end_, worker_, options_, group.first, deadline) : group.first;
+    report_.failures.push_back(DescribeFailure(
+        smallest, group.layouts, front_end_.Reproducer(smallest.problem, smallest.layouts)));
   }
   worker_.Stop();
   report_.name = std::move(name);

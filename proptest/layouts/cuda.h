@@ -31,7 +31,7 @@ absl::Status CrashOnFault(absl::Status status);
 
 // The kernel may touch each of `operands` from its lowest element to its highest. A fault ends the
 // process, as on a GPU it ends the context, so the checker reports a crash with the executor's
-// message. A shape that no GPU accepts is a refusal.
+// message. A launch shape that no GPU accepts counts as a refusal.
 template <typename... Params>
 absl::Status Launch(std::initializer_list<const Argument*> operands, const cuda::LaunchShape& shape,
                     void (*kernel)(Params...), const std::type_identity_t<Params>&... arguments) {

@@ -3,7 +3,7 @@
 //   ElementType(DType::kBFloat16);
 //   ElementType::Named("complex64", 8);
 //
-// They are more than DType has, because the kernels are other people's.
+// There are more of them than DType has, because the kernels under test may use any type.
 
 #ifndef STRIDEWISE_PROPTEST_LAYOUTS_ELEMENT_TYPE_H_
 #define STRIDEWISE_PROPTEST_LAYOUTS_ELEMENT_TYPE_H_
@@ -25,7 +25,8 @@ class ElementType {
   ElementType(DType dtype)  // NOLINT(google-explicit-constructor)
       : ElementType(Named(DTypeName(dtype), ElementSize(dtype))) {}
 
-  // By PyTorch's or NumPy's name. Any other type is opaque: `size` bytes that must match exactly.
+  // Looks a type up by PyTorch's or NumPy's name. Any other type is opaque: `size` bytes that must
+  // match exactly.
   static ElementType Named(std::string_view name, int64_t size);
   static ElementType FromDLPack(uint8_t code, int64_t size);
 
@@ -34,13 +35,14 @@ class ElementType {
   int64_t size() const { return size_; }
   uint8_t dlpack_code() const;
 
-  // An element is one number, or two if it is complex. Each byte of an opaque one is a number.
+  // How many numbers make up an element: two if it is complex, one for each byte if it is opaque,
+  // and otherwise one. Read and Write index these parts.
   int64_t parts() const;
   double Read(const std::byte* elements, int64_t part) const;
   // Rounds a float, and truncates an integer, which must fit.
   void Write(std::byte* elements, int64_t part, double value) const;
 
-  // All 0 for an exact type.
+  // Every member is 0 for an exact type, such as an integer.
   struct Precision {
     double roundoff = 0;   // The relative error of one rounding.
     double tolerance = 0;  // The relative error that another order of operations may cause.
@@ -52,7 +54,7 @@ class ElementType {
   // The shortest text that tells the element from its neighbours.
   std::string Format(const std::byte* element) const;
 
-  // False only for bytes that were never an ElementType.
+  // Whether this object is well formed. One that a child process sent may be corrupt.
   bool valid() const;
 
   friend bool operator==(ElementType, ElementType) = default;

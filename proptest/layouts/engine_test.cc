@@ -7,13 +7,13 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "stridewise/proptest/layouts/cases.h"
-#include "stridewise/proptest/layouts/expectation.h"
-#include "stridewise/proptest/layouts/picture.h"
-#include "stridewise/proptest/layouts/problem.h"
-#include "stridewise/proptest/layouts/recipe_text.h"
-#include "stridewise/proptest/layouts/values.h"
-#include "stridewise/proptest/layouts/wire.h"
+#include "stridewise/proptest/layouts/cases/cases.h"
+#include "stridewise/proptest/layouts/cases/perturbation_text.h"
+#include "stridewise/proptest/layouts/cases/problem.h"
+#include "stridewise/proptest/layouts/cases/values.h"
+#include "stridewise/proptest/layouts/judge/expectation.h"
+#include "stridewise/proptest/layouts/report/picture.h"
+#include "stridewise/proptest/layouts/run/wire.h"
 #include "stridewise/proptest/source.h"
 
 namespace stridewise::layouts {
@@ -26,9 +26,9 @@ Array Of(ElementType type, const std::vector<double>& values) {
   return Tabulate(type, {std::ssize(values)}, [&](int64_t i) { return values[i]; });
 }
 
-Placement Placed(const Ints& sizes, const char* recipe) {
-  return Place(Operand{.array = RandomArray(DType::kFloat32, sizes, 0)},
-               ParseRecipe(recipe).value())
+Placement Placed(const Ints& sizes, const char* perturbations) {
+  return Place(OperandSpec{.array = RandomArray(DType::kFloat32, sizes, 0)},
+               ParsePerturbations(perturbations).value())
       .value();
 }
 
@@ -51,25 +51,25 @@ TEST(DrawCase, KeepsContractsAndNeverOverlapsAnOutput) {
     const Ints sizes = {source.Int(1, 3), source.Int(1, 3), source.Int(1, 4)};
     const Array array = RandomArray(DType::kFloat16, sizes, 0);
     const Problem problem = {
-        {{.array = array, .role = Role::kOutput},
+        {{.array = array, .role = OperandRole::kOutput},
          {.array = array, .contract = {.inner_contiguous = true, .row_alignment = 16}}}};
-    const Case layouts = DrawCase(source, problem, MenusFor(problem));
+    const Case layouts = DrawCase(source, problem, ChoicesFor(problem));
     const std::vector<Placement> placements = Place(problem, layouts).value();
     std::set<int64_t> written;
     for (int64_t i = 0; i < array.count(); ++i) {
       written.insert(placements[0].offset + OffsetOf(i, sizes, placements[0].strides));
       const int64_t read = placements[1].offset + OffsetOf(i, sizes, placements[1].strides);
-      EXPECT_EQ((read - i % sizes[2]) % 8, 0) << FormatRecipe(layouts[1]);
+      EXPECT_EQ((read - i % sizes[2]) % 8, 0) << FormatPerturbations(layouts[1]);
     }
-    EXPECT_EQ(std::ssize(written), array.count()) << FormatRecipe(layouts[0]);
+    EXPECT_EQ(std::ssize(written), array.count()) << FormatPerturbations(layouts[0]);
     EXPECT_GE(*written.begin(), 0);
-    EXPECT_EQ(ParseRecipe(FormatRecipe(layouts[0])), layouts[0]);
+    EXPECT_EQ(ParsePerturbations(FormatPerturbations(layouts[0])), layouts[0]);
   }
 }
 
 TEST(Expectation, FollowsTheType) {
   const auto misses = [](DType dtype, double got) {
-    return Expectation(Of(dtype, {100, 100}), {}).Misses(Of(dtype, {100, got}));
+    return Expectation(Of(dtype, {100, 100}), {}).WrongElements(Of(dtype, {100, got}));
   };
   EXPECT_THAT(misses(DType::kBFloat16, 101), IsEmpty());
   EXPECT_THAT(misses(DType::kBFloat16, 105), ElementsAre(1));
@@ -82,18 +82,18 @@ TEST(Expectation, FollowsTheType) {
 TEST(Expectation, TellsNanFromNumbersButNotFromNan) {
   const double infinity = std::numeric_limits<double>::infinity();
   const Expectation expectation(Of(DType::kFloat32, {NAN, NAN, infinity, 1, 0}), {});
-  EXPECT_THAT(expectation.Misses(Of(DType::kFloat32, {-NAN, 1, -infinity, NAN, -0.0})),
+  EXPECT_THAT(expectation.WrongElements(Of(DType::kFloat32, {-NAN, 1, -infinity, NAN, -0.0})),
               ElementsAre(1, 2, 3));
 }
 
-TEST(Expectation, AdmitsTheOtherSideOfAStepAndNothingNearIt) {
+TEST(Expectation, ToleratesTheOtherSideOfAStepAndNothingNearIt) {
   Expectation expectation(Of(DType::kInt32, {5, 5, 5}), {});
-  expectation.Admit(Of(DType::kInt32, {4, 4, 5}));
-  EXPECT_THAT(expectation.Misses(Of(DType::kInt32, {4, 6, 4})), ElementsAre(1, 2));
+  expectation.Tolerate(Of(DType::kInt32, {4, 4, 5}));
+  EXPECT_THAT(expectation.WrongElements(Of(DType::kInt32, {4, 6, 4})), ElementsAre(1, 2));
 }
 
-TEST(Draw, MarksElementsGapsAndStrayWrites) {
-  EXPECT_EQ(Draw({"y", 2, {2, 3}, {40, 2}, 1, {1}, {-1, 2}}),
+TEST(DrawPicture, MarksElementsGapsAndStrayWrites) {
+  EXPECT_EQ(DrawPicture({"y", 2, {2, 3}, {40, 2}, 1, {1}, {-1, 2}}),
             "y, 2 bytes a cell (o element, X wrong element, . gap, ! gap written):\n"
             "  byte -64  ........ ........ ........ .......!\n"
             "  byte   0  .o!X.o.. ........ ........ ........\n"

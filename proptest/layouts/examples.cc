@@ -11,16 +11,17 @@
 #include <utility>
 #include <vector>
 
-#include "stridewise/proptest/layouts/baseline.h"
-#include "stridewise/proptest/layouts/judge.h"
-#include "stridewise/proptest/layouts/values.h"
+#include "stridewise/proptest/layouts/cases/values.h"
+#include "stridewise/proptest/layouts/judge/baseline.h"
+#include "stridewise/proptest/layouts/judge/judge.h"
 
 namespace stridewise::layouts {
 namespace {
 
 bool Returned(const Observation& seen) { return seen.end == Observation::kReturned; }
 
-// A reproducer gives no values for it, so they follow from the sizes.
+// The values of an incoming gradient. A reproducer does not list them, so they depend only on these
+// arguments.
 Array GradientValues(ElementType type, Ints sizes, size_t operand) {
   return RandomArray(type, std::move(sizes), operand);
 }
@@ -41,7 +42,8 @@ class Learner {
     return seen;
   }
 
-  // Returns the dense call that stands from now on.
+  // Adds an operand for the gradient of each differentiable result. Returns the dense call with
+  // backward, or `forward` if backward cannot be checked.
   Observation AddGradients(Observation forward,
                            const std::function<Contract(const std::string&)>& contract_of) {
     const size_t arguments = problem_.operands.size();
@@ -67,34 +69,33 @@ class Learner {
   }
 
   void FindWrites(const Observation& dense, const std::vector<bool>& declared) {
-    // Values alone would miss an `out` that already holds the answer.
+    // Stores are watched, because comparing values would miss an `out` that already holds the
+    // answer.
     Request request = *DenseRequest(problem_);
     request.watch_stores = true;
     const Observation watched = Run(request);
     for (size_t i = 0; i < declared.size(); ++i) {
-      Operand& operand = problem_.operands[i];
-      const Observation::Aftermath& after = dense.operands[i];
+      OperandSpec& operand = problem_.operands[i];
+      const Observation::OperandState& after = dense.operands[i];
       if (declared[i]) continue;
       operand.may_restride = after.restrided;
       if (after.restrided || !after.array.SameBytes(operand.array) ||
           (Returned(watched) && watched.operands[i].stored)) {
-        operand.role = Role::kInOut;
+        operand.role = OperandRole::kInOut;
       }
       if (after.array.count() == operand.array.count()) continue;
       checker_.Note(operand.name + " stayed dense, because the function resizes it");
-      for (size_t kind = 0; kind < std::size(kLayoutKindNames); ++kind) {
-        operand.contract.skip.push_back(static_cast<LayoutKind>(kind));
-      }
+      operand.contract.skip.assign(std::begin(kAllLayoutKinds), std::end(kAllLayoutKinds));
     }
   }
 
   void FindOutputs(const Observation& dense, const std::vector<bool>& declared) {
     const Baseline baseline(*DenseRequest(problem_), dense, checker_.options());
     for (size_t i = 0; i < declared.size(); ++i) {
-      Operand& operand = problem_.operands[i];
-      if (declared[i] || operand.role != Role::kInOut || operand.may_restride) continue;
+      OperandSpec& operand = problem_.operands[i];
+      if (declared[i] || operand.role != OperandRole::kInOut || operand.may_restride) continue;
       Request request = *DenseRequest(problem_);
-      request.roles[i] = Role::kOutput;
+      request.roles[i] = OperandRole::kOutput;
       const auto unmoved = [&](uint8_t junk) {
         request.junk = junk;
         const Observation seen = Run(request);
@@ -102,7 +103,7 @@ class Learner {
       };
       // Plausible values first: absurd ones may be taken for indices.
       if (unmoved(1) && unmoved(0)) {
-        operand.role = Role::kOutput;
+        operand.role = OperandRole::kOutput;
       } else if (operand.array.type.precision().tolerance == 0) {
         checker_.worker().Stop();
       }
@@ -125,7 +126,7 @@ std::optional<std::vector<std::string>> Learn(
   // Another thread may have held a lock at the moment of the fork.
   if (dense.end == Observation::kHung) dense = learner.Run(*DenseRequest(problem));
   if (dense.end == Observation::kHung) {
-    checker.Doubt(
+    checker.MarkInconclusive(
         "the dense call hung: " + dense.message +
         ". If it is slow, raise `timeout`. If it waits for threads of this process, which "
         "a child process lacks, turn `isolate` off");
@@ -134,13 +135,13 @@ std::optional<std::vector<std::string>> Learn(
   if (Returned(dense)) dense = learner.AddGradients(std::move(dense), gradient_contract);
   if (!Returned(dense)) {
     checker.Try(problem, Case(problem.operands.size()));
-    checker.Doubt("the dense call failed: " + dense.message);
+    checker.MarkInconclusive("the dense call failed: " + dense.message);
     return std::nullopt;
   }
   learner.FindWrites(dense, declared);
   learner.FindOutputs(dense, declared);
-  for (const Operand& operand : problem.operands) {
-    if (operand.role == Role::kInput && HoldsOneValue(operand.array)) {
+  for (const OperandSpec& operand : problem.operands) {
+    if (operand.role == OperandRole::kInput && HoldsOneValue(operand.array)) {
       checker.Note(operand.name +
                    " holds one value throughout, which hides any mix-up of its elements");
     }
@@ -160,7 +161,7 @@ Problem Crop(const Problem& problem, const Ints& dims) {
   Problem cropped = problem;
   cropped.dims = dims;
   for (size_t i = 0; i < cropped.operands.size(); ++i) {
-    Operand& operand = cropped.operands[i];
+    OperandSpec& operand = cropped.operands[i];
     View view = ViewOf(operand.array);
     for (int64_t& size : view.sizes) {
       const auto dim = std::find(problem.dims.begin(), problem.dims.end(), size);

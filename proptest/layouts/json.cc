@@ -15,9 +15,9 @@ Json Encode(const Tally& tally) {
   return {{"passed", tally.passed}, {"refused", tally.refused}, {"failed", tally.failed}};
 }
 
-Json Encode(const Finding& finding) {
+Json Encode(const Failure& failure) {
   Json operands = Json::array();
-  for (const Finding::Operand& operand : finding.operands) {
+  for (const Failure::OperandLayout& operand : failure.operands) {
     operands.push_back({{"name", operand.name},
                         {"layout", operand.layout},
                         {"dtype", operand.dtype},
@@ -26,25 +26,25 @@ Json Encode(const Finding& finding) {
                         {"offset", operand.offset}});
   }
   Json layouts = Json::array();
-  for (const LayoutKind kind : finding.layouts) layouts.push_back(LayoutKindName(kind));
-  return {{"kind", FaultName(finding.fault)},
-          {"message", finding.message},
+  for (const LayoutKind kind : failure.layouts) layouts.push_back(LayoutKindName(kind));
+  return {{"kind", FaultName(failure.fault)},
+          {"message", failure.message},
           {"operands", std::move(operands)},
           {"layouts", std::move(layouts)},
-          {"tensor", finding.tensor},
-          {"index", finding.index.has_value() ? Json(*finding.index) : Json()},
-          {"got", finding.got},
-          {"wanted", finding.wanted},
-          {"picture", finding.picture},
-          {"reproducer", finding.reproducer},
-          {"text", FormatFinding(finding)}};
+          {"tensor", failure.tensor},
+          {"index", failure.index.has_value() ? Json(*failure.index) : Json()},
+          {"got", failure.got},
+          {"wanted", failure.wanted},
+          {"picture", failure.picture},
+          {"reproducer", failure.reproducer},
+          {"text", FormatFailure(failure)}};
 }
 
 }  // namespace
 
 std::string ToJson(const Report& report) {
   Json failures = Json::array();
-  for (const Finding& finding : report.failures) failures.push_back(Encode(finding));
+  for (const Failure& failure : report.failures) failures.push_back(Encode(failure));
   Json roles = Json::object();
   Json coverage = Json::object();
   for (const Coverage& operand : report.coverage) {
@@ -52,7 +52,7 @@ std::string ToJson(const Report& report) {
     Json& layouts = coverage[operand.operand] = Json::object();
     for (size_t kind = 0; kind < operand.layouts.size(); ++kind) {
       if (operand.layouts[kind].total() == 0) continue;
-      layouts[std::string(kLayoutKindNames[kind])] = Encode(operand.layouts[kind]);
+      layouts[std::string(LayoutKindName(kAllLayoutKinds[kind]))] = Encode(operand.layouts[kind]);
     }
   }
   Json refusals = Json::array();

@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/proptest/layouts/checker.h"
-#include "stridewise/proptest/layouts/kernel_front.h"
+#include "stridewise/proptest/layouts/kernel_front_end.h"
 
 namespace stridewise::layouts {
 namespace {
@@ -82,12 +82,12 @@ Parameter& Kernel::InOut(std::string name, ElementType type, std::vector<Size> s
 }
 
 absl::StatusOr<Report> CheckLayouts(const Kernel& kernel) {
-  SW_ASSIGN_OR_RETURN(KernelFront front, KernelFront::Make(kernel));
-  Checker checker(front, kernel.options);
+  SW_ASSIGN_OR_RETURN(KernelFrontEnd front_end, KernelFrontEnd::Make(kernel));
+  Checker checker(front_end, kernel.options);
   bool first = true;
-  for (const Ints& dims : front.Shapes()) {
-    if (const std::optional<Problem> problem = front.MakeProblem(dims, kernel.options.seed)) {
-      // Fast paths for several operands at once tend to wait for a multiple of the vector width.
+  for (const Ints& dims : front_end.Shapes()) {
+    if (const std::optional<Problem> problem = front_end.MakeProblem(dims, kernel.options.seed)) {
+      // Fast paths that involve several operands tend to need a multiple of the vector width.
       const bool round = std::all_of(dims.begin(), dims.end(),
                                      [](int64_t size) { return size > 0 && size % 8 == 0; });
       checker.Explore(*problem, /*combine=*/std::exchange(first, false) || round);
@@ -101,9 +101,9 @@ absl::StatusOr<Report> CheckLayouts(const Kernel& kernel) {
 }
 
 absl::StatusOr<Report> CheckCase(const Kernel& kernel, std::string_view text) {
-  SW_ASSIGN_OR_RETURN(KernelFront front, KernelFront::Make(kernel));
-  SW_ASSIGN_OR_RETURN(const auto parsed, front.ParseCase(text));
-  Checker checker(front, kernel.options);
+  SW_ASSIGN_OR_RETURN(KernelFrontEnd front_end, KernelFrontEnd::Make(kernel));
+  SW_ASSIGN_OR_RETURN(const auto parsed, front_end.ParseCase(text));
+  Checker checker(front_end, kernel.options);
   checker.Try(parsed.first, parsed.second);
   return std::move(checker).Finish(kernel.name(), /*shrink=*/false);
 }

@@ -36,7 +36,7 @@
 
 namespace stridewise::layouts {
 
-class KernelFront;
+class KernelFrontEnd;
 
 // The size of one dimension: 4, "rows", "32*blocks" or "bags+1". The checker picks a number for
 // each name, so operands that use one name agree.
@@ -65,15 +65,16 @@ class Parameter {
   Parameter& MayEqual(std::string input);
   Parameter& MayOverlap(std::string input);
 
-  // By default floats are in [-2, 2] and integers in [1, 80]. Instead: uniform in [low, high]; or
-  // valid indices into a dimension of that name; or by row-major position, as offsets need.
+  // By default floats are in [-2, 2] and integers in [1, 80]. These replace that with values that
+  // are uniform in [low, high], with valid indices into a dimension of that name, or with a
+  // function of the row-major position, which suits offsets.
   Parameter& Values(double low, double high);
   Parameter& IndicesInto(std::string dim);
   Parameter& Values(std::function<double(int64_t position, const Dims& dims)> value);
 
  private:
   friend class Kernel;
-  friend class KernelFront;
+  friend class KernelFrontEnd;
 
   std::string name_;
   ElementType type_;
@@ -114,7 +115,7 @@ class Kernel {
   void Run(Function function) {
     run_ = WithStatus(std::move(function));
   }
-  // Optional. It is given dense operands only.
+  // Sets an optional reference implementation, which is given dense operands only.
   template <typename Function>
   void Reference(Function function) {
     reference_ = WithStatus(std::move(function));
@@ -125,7 +126,7 @@ class Kernel {
   std::string command;
 
  private:
-  friend class KernelFront;
+  friend class KernelFrontEnd;
   using Body = std::function<absl::Status(Call&)>;
 
   template <typename Function>
@@ -158,7 +159,7 @@ absl::StatusOr<Report> CheckLayouts(const Kernel& kernel);
 // Tries the one case that a reproducer names, such as "rows=2 columns=3 @1 x:padded(0,1)".
 absl::StatusOr<Report> CheckCase(const Kernel& kernel, std::string_view text);
 
-// Those of SW_LAYOUT_KERNEL, in the order of their names.
+// The kernels that SW_LAYOUT_KERNEL has declared, in the order of their names.
 std::vector<Kernel> RegisteredKernels();
 
 namespace internal {
@@ -171,7 +172,7 @@ struct Registration {
 };
 
 bool Register(Registration registration);
-// Those so far, and those to come.
+// Calls `visit` for each kernel that is registered, now or later.
 void ForEachRegistration(void (*visit)(const Registration&));
 
 }  // namespace internal

@@ -15,7 +15,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stridewise/core/kernel/thread_pool.h"
-#include "stridewise/proptest/layouts/drawn.h"
+#include "stridewise/proptest/layouts/drawn_kernels.h"
 #include "stridewise/proptest/layouts/json.h"
 #include "stridewise/proptest/layouts/planted.h"
 #include "stridewise/proptest/property.h"
@@ -31,9 +31,9 @@ using ::testing::IsEmpty;
 
 Report Check(const Kernel& kernel) { return CheckLayouts(kernel).value(); }
 
-const Finding* Find(const Report& report, Fault fault) {
-  for (const Finding& finding : report.failures) {
-    if (finding.fault == fault) return &finding;
+const Failure* Find(const Report& report, Fault fault) {
+  for (const Failure& failure : report.failures) {
+    if (failure.fault == fault) return &failure;
   }
   return nullptr;
 }
@@ -66,13 +66,13 @@ TEST_P(PlantedBug, IsFoundByDefaultAndReproduced) {
   const Report report = Check(Planted(GetParam().bug));
   SCOPED_TRACE(FormatReport(report));
   EXPECT_EQ(report.verdict, Verdict::kFailed);
-  const Finding* finding = Find(report, GetParam().fault);
-  ASSERT_NE(finding, nullptr);
-  EXPECT_THAT(finding->layouts, ::testing::IsSupersetOf(GetParam().layouts));
+  const Failure* failure = Find(report, GetParam().fault);
+  ASSERT_NE(failure, nullptr);
+  EXPECT_THAT(failure->layouts, ::testing::IsSupersetOf(GetParam().layouts));
 
-  const std::string& text = finding->reproducer;
+  const std::string& text = failure->reproducer;
   const std::string only = text.substr(text.find('"') + 1, text.rfind('"') - text.find('"') - 1);
-  EXPECT_NE(Find(CheckCase(Planted(GetParam().bug), only).value(), finding->fault), nullptr);
+  EXPECT_NE(Find(CheckCase(Planted(GetParam().bug), only).value(), failure->fault), nullptr);
   EXPECT_TRUE(CheckCase(Planted(Bug::kNone), only).value().ok());
 }
 
@@ -120,10 +120,10 @@ TEST(CheckLayouts, PassesARightKernelOnEveryKindThatSuitsIt) {
                 "broadcast reversed huge aliased\n"));
 }
 
-TEST(CheckLayouts, ShrinksAndDrawsAFinding) {
+TEST(CheckLayouts, ShrinksAndDrawsAFailure) {
   const Report report = Check(Planted(Bug::kWritesIntoRowGap));
   ASSERT_EQ(report.failures.size(), 1) << FormatReport(report);
-  EXPECT_EQ(FormatFinding(report.failures[0]),
+  EXPECT_EQ(FormatFailure(report.failures[0]),
             "stray_write: it wrote to a gap of y, first at byte 4 of its buffer\n"
             "  y: dimension 0 padded by 1; float32, sizes (2, 1), strides (2, 1), offset 0\n"
             "  y: got 0, wanted 80 left in place\n"
@@ -147,10 +147,10 @@ TEST(CheckLayouts, GoesOnAfterACrashAndAHang) {
   kernel.options.timeout = 1;
   const Report report = Check(kernel);
   ASSERT_EQ(report.failures.size(), 2) << FormatReport(report);
-  EXPECT_THAT(FormatFinding(*Find(report, Fault::kCrash)),
+  EXPECT_THAT(FormatFailure(*Find(report, Fault::kCrash)),
               HasSubstr("exited with status 3, and had printed:\nlast \\x1b[2Jwords"));
   EXPECT_THAT(Find(report, Fault::kHang)->layouts, ElementsAre(kReversed));
-  EXPECT_GT(report.coverage[1].layouts[static_cast<int>(kHuge)].passed, 0);
+  EXPECT_GT(report.coverage[1].layouts[PositionOf(kHuge)].passed, 0);
 }
 
 TEST(CheckLayouts, CountsRefusalsApart) {

@@ -7,6 +7,8 @@
 #ifndef STRIDEWISE_PROPTEST_LAYOUTS_OPTIONS_H_
 #define STRIDEWISE_PROPTEST_LAYOUTS_OPTIONS_H_
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -31,17 +33,51 @@ enum class LayoutKind : uint8_t {
   kAliased,       // An output lies on an input, where the kernel allows that.
 };
 
-inline constexpr std::string_view kLayoutKindNames[] = {
-    "offset",      "misaligned", "padded",      "stepped",  "permuted", "channels_last",
-    "unit_stride", "broadcast",  "overlapping", "reversed", "huge",     "aliased"};
+// Cases are tried, drawn and reported in this order. Saved tapes depend on it.
+inline constexpr LayoutKind kAllLayoutKinds[] = {
+    LayoutKind::kOffset,     LayoutKind::kMisaligned, LayoutKind::kPadded,
+    LayoutKind::kStepped,    LayoutKind::kPermuted,   LayoutKind::kChannelsLast,
+    LayoutKind::kUnitStride, LayoutKind::kBroadcast,  LayoutKind::kOverlapping,
+    LayoutKind::kReversed,   LayoutKind::kHuge,       LayoutKind::kAliased};
+
+// The position of `kind` in kAllLayoutKinds.
+constexpr size_t PositionOf(LayoutKind kind) {
+  return std::ranges::find(kAllLayoutKinds, kind) - kAllLayoutKinds;
+}
 
 constexpr std::string_view LayoutKindName(LayoutKind kind) {
-  return kLayoutKindNames[static_cast<int>(kind)];
+  switch (kind) {
+    case LayoutKind::kOffset:
+      return "offset";
+    case LayoutKind::kMisaligned:
+      return "misaligned";
+    case LayoutKind::kPadded:
+      return "padded";
+    case LayoutKind::kStepped:
+      return "stepped";
+    case LayoutKind::kPermuted:
+      return "permuted";
+    case LayoutKind::kChannelsLast:
+      return "channels_last";
+    case LayoutKind::kUnitStride:
+      return "unit_stride";
+    case LayoutKind::kBroadcast:
+      return "broadcast";
+    case LayoutKind::kOverlapping:
+      return "overlapping";
+    case LayoutKind::kReversed:
+      return "reversed";
+    case LayoutKind::kHuge:
+      return "huge";
+    case LayoutKind::kAliased:
+      return "aliased";
+  }
+  return {};
 }
 
 constexpr std::optional<LayoutKind> ParseLayoutKind(std::string_view name) {
-  for (const std::string_view& known : kLayoutKindNames) {
-    if (known == name) return static_cast<LayoutKind>(&known - kLayoutKindNames);
+  for (const LayoutKind kind : kAllLayoutKinds) {
+    if (LayoutKindName(kind) == name) return kind;
   }
   return std::nullopt;
 }
@@ -52,7 +88,8 @@ struct Contract {
   bool contiguous = false;
   // The last stride is 1.
   bool inner_contiguous = false;
-  // Of the first element, and of the first element of every row: in bytes, a power of two to 4096.
+  // The alignment in bytes of the first element, and of the first element of every row. Each is a
+  // power of two up to 4096.
   int64_t alignment = 1;
   int64_t row_alignment = 1;
   std::vector<LayoutKind> skip = {};
@@ -74,7 +111,7 @@ struct Options {
   std::optional<double> atol = std::nullopt;
   // If false, outputs that differ between dense runs are expected, and the rest is checked.
   bool deterministic = true;
-  // Left out for every operand.
+  // Kinds of layout that are left out for every operand.
   std::vector<LayoutKind> skip = {};
   // How many random cases follow the systematic ones, and their seed.
   int64_t combinations = 48;

@@ -35,7 +35,7 @@ Matrix Misread(Bug bug, const Argument& argument, const Matrix& y) {
   if (bug == kRoundsPointerDown) x.data -= reinterpret_cast<uintptr_t>(x.data) % 16 / sizeof(float);
   if (bug == kIndexesIn32Bits) x.row = static_cast<int32_t>(x.row);
   if (bug == kTakesStridesUnsigned) x.column = std::abs(x.column);
-  // Equal strides are taken for packed ones.
+  // It takes equal strides to mean that both operands are packed.
   if (bug == kNeedsTwoOddLayouts && x.row == y.row && x.column == y.column && x.column == 2)
     x.column = 1;
   return x;

@@ -12,14 +12,15 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "stridewise/proptest/layouts/array.h"
+#include "stridewise/proptest/layouts/cases/array.h"
 
 namespace stridewise::layouts {
 namespace {
 
 constexpr size_t kShownRefusals = 5;
 
-// Names and messages are other people's text.
+// Names and messages come from the user and the kernel, and must not reach a terminal as control
+// codes.
 std::string Escaped(std::string_view text) {
   std::string result;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -55,7 +56,8 @@ std::string FormatCoverage(const Coverage& coverage) {
         std::pair("FAILED", &Tally::failed)}) {
     std::string kinds;
     for (size_t kind = 0; kind < coverage.layouts.size(); ++kind) {
-      if (coverage.layouts[kind].*field > 0) absl::StrAppend(&kinds, " ", kLayoutKindNames[kind]);
+      if (coverage.layouts[kind].*field > 0)
+        absl::StrAppend(&kinds, " ", LayoutKindName(kAllLayoutKinds[kind]));
     }
     if (!kinds.empty()) parts.push_back(label + kinds);
   }
@@ -66,39 +68,70 @@ std::string FormatCoverage(const Coverage& coverage) {
 }  // namespace
 
 std::string_view FaultName(Fault fault) {
-  constexpr std::string_view kNames[] = {
-      "crash",         "hang",        "wrong_values",  "unwritten_output",
-      "reads_gaps",    "stray_write", "changed_input", "changed_strides",
-      "wrong_strides", "copied_view", "refused_empty", "differs_from_reference"};
-  return kNames[static_cast<int>(fault)];
+  switch (fault) {
+    case Fault::kCrash:
+      return "crash";
+    case Fault::kHang:
+      return "hang";
+    case Fault::kWrongValues:
+      return "wrong_values";
+    case Fault::kUnwrittenOutput:
+      return "unwritten_output";
+    case Fault::kReadsGaps:
+      return "reads_gaps";
+    case Fault::kStrayWrite:
+      return "stray_write";
+    case Fault::kChangedInput:
+      return "changed_input";
+    case Fault::kChangedStrides:
+      return "changed_strides";
+    case Fault::kWrongStrides:
+      return "wrong_strides";
+    case Fault::kCopiedView:
+      return "copied_view";
+    case Fault::kRefusedEmpty:
+      return "refused_empty";
+    case Fault::kDiffersFromReference:
+      return "differs_from_reference";
+  }
+  return {};
 }
 
 std::string_view VerdictName(Verdict verdict) {
-  constexpr std::string_view kNames[] = {"passed", "failed", "nondeterministic", "inconclusive"};
-  return kNames[static_cast<int>(verdict)];
+  switch (verdict) {
+    case Verdict::kPassed:
+      return "passed";
+    case Verdict::kFailed:
+      return "failed";
+    case Verdict::kNondeterministic:
+      return "nondeterministic";
+    case Verdict::kInconclusive:
+      return "inconclusive";
+  }
+  return {};
 }
 
-std::string FormatFinding(const Finding& finding) {
-  std::string text = absl::StrCat(FaultName(finding.fault), ": ", finding.message, "\n");
-  for (const Finding::Operand& operand : finding.operands) {
+std::string FormatFailure(const Failure& failure) {
+  std::string text = absl::StrCat(FaultName(failure.fault), ": ", failure.message, "\n");
+  for (const Failure::OperandLayout& operand : failure.operands) {
     absl::StrAppend(&text, "  ", operand.name, ": ", operand.layout, "; ", operand.dtype,
                     ", sizes ", FormatInts(operand.sizes), ", strides ",
                     FormatInts(operand.strides), ", offset ", operand.offset, "\n");
   }
-  if (!finding.got.empty() || !finding.wanted.empty()) {
-    const std::string index = finding.index.has_value() && !finding.index->empty()
-                                  ? absl::StrCat("[", absl::StrJoin(*finding.index, ", "), "]")
+  if (!failure.got.empty() || !failure.wanted.empty()) {
+    const std::string index = failure.index.has_value() && !failure.index->empty()
+                                  ? absl::StrCat("[", absl::StrJoin(*failure.index, ", "), "]")
                                   : "";
-    absl::StrAppend(&text, "  ", finding.tensor, index, finding.tensor.empty() ? "" : ": ", "got ",
-                    finding.got, ", wanted ", finding.wanted, "\n");
+    absl::StrAppend(&text, "  ", failure.tensor, index, failure.tensor.empty() ? "" : ": ", "got ",
+                    failure.got, ", wanted ", failure.wanted, "\n");
   }
-  if (!finding.layouts.empty()) {
+  if (!failure.layouts.empty()) {
     text += "  seen with:";
-    for (const LayoutKind kind : finding.layouts) absl::StrAppend(&text, " ", LayoutKindName(kind));
+    for (const LayoutKind kind : failure.layouts) absl::StrAppend(&text, " ", LayoutKindName(kind));
     text += '\n';
   }
-  if (!finding.picture.empty()) text += Indented(finding.picture, "  ");
-  absl::StrAppend(&text, "  to reproduce:\n", Indented(finding.reproducer, "    "));
+  if (!failure.picture.empty()) text += Indented(failure.picture, "  ");
+  absl::StrAppend(&text, "  to reproduce:\n", Indented(failure.reproducer, "    "));
   return Escaped(text);
 }
 
@@ -110,8 +143,8 @@ std::string FormatReport(const Report& report) {
     absl::StrAppend(&text, VerdictName(report.verdict), report.ok() ? "" : ": ", report.reason,
                     "\n");
   }
-  for (const Finding& finding : report.failures)
-    absl::StrAppend(&text, "\n", FormatFinding(finding));
+  for (const Failure& failure : report.failures)
+    absl::StrAppend(&text, "\n", FormatFailure(failure));
   absl::StrAppend(&text, report.failures.empty() ? "" : "\n", Counted(report.cases.total(), "case"),
                   " on ", Counted(report.shapes, "shape"), ": ", report.cases.passed, " passed, ",
                   report.cases.refused, " refused, ", report.cases.failed, " failed\n");

@@ -1,7 +1,7 @@
 // What the layout checker found, and what it tried.
 //
 //   if (!report.ok()) std::cerr << FormatReport(report);
-//   for (const Finding& finding : report.failures) Count(FaultName(finding.fault));
+//   for (const Failure& failure : report.failures) Count(FaultName(failure.fault));
 
 #ifndef STRIDEWISE_PROPTEST_LAYOUTS_REPORT_H_
 #define STRIDEWISE_PROPTEST_LAYOUTS_REPORT_H_
@@ -19,24 +19,24 @@ namespace stridewise::layouts {
 enum class Fault : uint8_t {
   kCrash,
   kHang,
-  kWrongValues,      // They differ from the dense call's.
-  kUnwrittenOutput,  // They depend on what the output, or fresh memory, held before.
-  kReadsGaps,        // They depend on bytes that belong to no element.
-  kStrayWrite,       // It wrote such bytes.
+  kWrongValues,      // The values differ from the dense call's.
+  kUnwrittenOutput,  // The values depend on what an output, or fresh memory, held before.
+  kReadsGaps,        // The values depend on bytes that belong to no element.
+  kStrayWrite,       // The kernel wrote bytes that belong to no element.
   kChangedInput,
   kChangedStrides,        // It changed an operand's sizes, strides or address.
   kWrongStrides,          // A result's strides are not as promised.
   kCopiedView,            // A result that was promised to be a view is not.
   kRefusedEmpty,          // It refuses a size of 0 where it takes a size of 1.
-  kDiffersFromReference,  // On dense operands.
+  kDiffersFromReference,  // The kernel and the reference disagree on dense operands.
 };
 
-// "wrong_values"
+// Such as "wrong_values".
 std::string_view FaultName(Fault fault);
 
 // One fault, in the smallest case that was found to show it.
-struct Finding {
-  struct Operand {
+struct Failure {
+  struct OperandLayout {
     std::string name = {};
     std::string layout = {};  // In words.
     std::string dtype = {};
@@ -46,11 +46,11 @@ struct Finding {
   };
 
   Fault fault = Fault::kWrongValues;
-  // Those that are not dense, or all if the fault needs none to be.
-  std::vector<Operand> operands = {};
-  // Every kind of layout of those operands that showed it. Empty if they are dense.
+  // The operands that are not dense, or all of them if the dense call fails.
+  std::vector<OperandLayout> operands = {};
+  // Every kind of layout of those operands that showed the fault. Empty if they are dense.
   std::vector<LayoutKind> layouts = {};
-  // The operand or result in which it shows, and the first wrong element, if there are such.
+  // The operand or result in which the fault shows, and its first wrong element, if there are any.
   std::string tensor = {};
   std::optional<std::vector<int64_t>> index = std::nullopt;
   std::string got = {};
@@ -72,7 +72,7 @@ struct Tally {
 struct Coverage {
   std::string operand = {};
   std::string role = {};            // "input", "output" or "in-out".
-  std::vector<Tally> layouts = {};  // By LayoutKind.
+  std::vector<Tally> layouts = {};  // In the order of kAllLayoutKinds.
 };
 
 // Refusals whose messages differ only in their numbers.
@@ -96,9 +96,9 @@ struct Report {
 
   std::string name = {};
   Verdict verdict = Verdict::kInconclusive;
-  std::string reason = {};  // If it neither passed nor failed.
-  std::vector<Finding> failures = {};
-  // Of the cases in which some operand was not dense.
+  std::string reason = {};  // Why, if the check neither passed nor failed.
+  std::vector<Failure> failures = {};
+  // Counts the cases in which some operand was not dense.
   Tally cases = {};
   int64_t shapes = 0;
   std::vector<Coverage> coverage = {};
@@ -110,7 +110,7 @@ struct Report {
 };
 
 // For a terminal: control characters are escaped.
-std::string FormatFinding(const Finding& finding);
+std::string FormatFailure(const Failure& failure);
 std::string FormatReport(const Report& report);
 
 }  // namespace stridewise::layouts

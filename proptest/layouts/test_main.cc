@@ -14,7 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "stridewise/proptest/layouts/drawn.h"
+#include "stridewise/proptest/layouts/drawn_kernels.h"
 #include "stridewise/proptest/layouts/json.h"
 #include "stridewise/proptest/layouts/kernel.h"
 #include "stridewise/proptest/property.h"

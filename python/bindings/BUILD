@@ -40,6 +40,7 @@ sw_library(
         "//core/tensor",
         "//proptest/layouts:engine",
         "//proptest/layouts:json",
+        "//proptest/layouts/cases",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/functional:function_ref",

@@ -9,17 +9,19 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "nanobind/nanobind.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/vector.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/proptest/layouts/cases/perturbation_text.h"
 #include "stridewise/proptest/layouts/checker.h"
 #include "stridewise/proptest/layouts/examples.h"
 #include "stridewise/proptest/layouts/json.h"
-#include "stridewise/proptest/layouts/recipe_text.h"
 #include "stridewise/python/bindings/errors.h"
 #include "stridewise/python/bindings/module.h"
 #include "stridewise/python/bindings/threads.h"
@@ -66,8 +68,12 @@ std::optional<T> Optional(const nb::object& value) {
   return value.is_none() ? std::nullopt : std::optional(nb::cast<T>(value));
 }
 
-void RaiseIf(const std::string& objection) {
-  if (!objection.empty()) Raise(InvalidArgument("check_layouts: ", objection));
+[[noreturn]] void Refuse(std::string_view reason) {
+  Raise(InvalidArgument("check_layouts: ", reason));
+}
+
+void RefuseUnlessOk(const absl::Status& status) {
+  if (!status.ok()) Refuse(status.message());
 }
 
 // From a _kinds.Memory.
@@ -78,7 +84,7 @@ layouts::View ParseView(nb::handle memory) {
       Field<Ints>(memory, "shape"), Field<Ints>(memory, "strides"),
       reinterpret_cast<std::byte*>(Field<uintptr_t>(memory, "address"))};  // NOLINT
   if (layouts::Count(view.sizes) > layouts::kMaxOperandBytes / view.type.size()) {
-    RaiseIf("a tensor of shape " + layouts::FormatInts(view.sizes) + " has more than 256 MiB");
+    Refuse("a tensor of shape " + layouts::FormatInts(view.sizes) + " has more than 256 MiB");
   }
   return view;
 }
@@ -91,19 +97,19 @@ layouts::Contract ParseContract(nb::handle object) {
     const std::optional<layouts::LayoutKind> kind = layouts::ParseLayoutKind(name);
     if (!kind.has_value()) {
       std::string message = "no kind of layout is named '" + name + "'. The kinds are";
-      for (const auto known : layouts::kLayoutKindNames) (message += ' ') += known;
-      RaiseIf(message);
+      for (const auto known : layouts::kAllLayoutKinds) (message += ' ') += LayoutKindName(known);
+      Refuse(message);
     }
     contract.skip.push_back(*kind);
   }
-  RaiseIf(Objection(contract));
+  RefuseUnlessOk(Validate(contract));
   return contract;
 }
 
 // Forwards to a _subject.Subject. The first exception that escapes from there ends the check.
-class PythonFront : public layouts::Front {
+class PythonFrontEnd : public layouts::FrontEnd {
  public:
-  explicit PythonFront(nb::handle subject) : subject_(subject) {}
+  explicit PythonFrontEnd(nb::handle subject) : subject_(subject) {}
 
   void RaiseAny() const {
     if (error_ != nullptr) std::rethrow_exception(error_);
@@ -162,14 +168,14 @@ class PythonFront : public layouts::Front {
     return Crop(problem, dims);
   }
 
-  std::string Reproducer(const layouts::Problem& problem, const layouts::Case& recipes) override {
+  std::string Reproducer(const layouts::Problem& problem, const layouts::Case& chosen) override {
     std::string text;
     InPython([&] {
       nb::list operands;
-      for (size_t i = 0; i < recipes.size(); ++i) {
-        const layouts::Operand& operand = problem.operands[i];
+      for (size_t i = 0; i < chosen.size(); ++i) {
+        const layouts::OperandSpec& operand = problem.operands[i];
         operands.append(
-            nb::make_tuple(operand.name, operand.array.sizes, FormatRecipe(recipes[i])));
+            nb::make_tuple(operand.name, operand.array.sizes, FormatPerturbations(chosen[i])));
       }
       text = nb::cast<std::string>(subject_.attr("reproducer")(operands));
     });
@@ -221,7 +227,7 @@ layouts::Options ParseOptions(nb::handle object) {
                                     .timeout = Field<double>(object, "timeout"),
                                     .time_limit = Field<double>(object, "time_limit"),
                                     .isolate = Field<bool>(object, "isolate")};
-  RaiseIf(Objection(options));
+  RefuseUnlessOk(Validate(options));
   return options;
 }
 
@@ -231,16 +237,16 @@ layouts::Problem ParseProblem(nb::handle subject, std::vector<bool>& declared) {
     const auto name = Field<std::string>(example, "name");
     const layouts::View view = ParseView(example.attr("memory"));
     if (std::ssize(view.sizes) > layouts::kMaxOperandRank)
-      RaiseIf(name + " has more than 16 dimensions");
-    const auto role = Optional<int>(subject.attr("role")(name));
+      Refuse(name + " has more than 16 dimensions");
+    const auto role = layouts::ParseRole(nb::cast<std::string>(subject.attr("role")(name)));
     declared.push_back(role.has_value());
     problem.operands.push_back({.name = name,
                                 .array = Gather(view),
-                                .role = static_cast<layouts::Role>(role.value_or(0)),
+                                .role = role.value_or(layouts::OperandRole::kInput),
                                 .contract = ParseContract(subject.attr("contract")(name)),
                                 .order = Field<Ints>(example, "order")});
     if (!Place(problem.operands.back(), {}).has_value()) {
-      RaiseIf("the example for " + name + " breaks its contract");
+      Refuse("the example for " + name + " breaks its contract");
     }
   }
   for (const nb::handle promise : subject.attr("promises")) {
@@ -251,26 +257,26 @@ layouts::Problem ParseProblem(nb::handle subject, std::vector<bool>& declared) {
   return problem;
 }
 
-// Null for a whole check.
+// The one case that the option `only` names, or null if the option is not set.
 std::optional<layouts::Case> ParseOnly(nb::handle subject, const layouts::Problem& problem) {
   if (subject.attr("only").is_none()) return std::nullopt;
-  layouts::Case recipes;
-  for (const layouts::Operand& operand : problem.operands) {
-    const auto text = nb::cast<std::string>(subject.attr("recipe")(operand.name));
-    const std::optional<layouts::Recipe> recipe = layouts::ParseRecipe(text);
-    if (!recipe.has_value() || !Place(operand, *recipe).has_value()) {
-      RaiseIf("'" + text + "' is not a layout that " + operand.name + " can have");
+  layouts::Case chosen;
+  for (const layouts::OperandSpec& operand : problem.operands) {
+    const auto text = nb::cast<std::string>(subject.attr("only_layout")(operand.name));
+    const std::optional<layouts::Perturbations> perturbations = layouts::ParsePerturbations(text);
+    if (!perturbations.has_value() || !Place(operand, *perturbations).has_value()) {
+      Refuse("'" + text + "' is not a layout that " + operand.name + " can have");
     }
-    recipes.push_back(*recipe);
+    chosen.push_back(*perturbations);
   }
-  return recipes;
+  return chosen;
 }
 
 std::string Check(nb::handle subject, nb::handle settings) {
   std::vector<bool> declared;
   layouts::Problem problem = ParseProblem(subject, declared);
-  PythonFront front(subject);
-  layouts::Checker checker(front, ParseOptions(settings));
+  PythonFrontEnd front_end(subject);
+  layouts::Checker checker(front_end, ParseOptions(settings));
   for (std::string& note : Field<std::vector<std::string>>(subject, "notes"))
     checker.Note(std::move(note));
   const auto name = Field<std::string>(subject, "name");
@@ -280,11 +286,11 @@ std::string Check(nb::handle subject, nb::handle settings) {
     const NoGil released;
     results = Learn(checker, problem, declared, [&](const std::string& gradient) {
       layouts::Contract contract;
-      front.InPython([&] { contract = ParseContract(subject.attr("contract")(gradient)); });
+      front_end.InPython([&] { contract = ParseContract(subject.attr("contract")(gradient)); });
       return contract;
     });
   }
-  front.RaiseAny();
+  front_end.RaiseAny();
   std::optional<layouts::Case> only;
   if (results.has_value()) {
     only = ParseOnly(subject, problem);
@@ -300,7 +306,7 @@ std::string Check(nb::handle subject, nb::handle settings) {
     }
     report = std::move(checker).Finish(name, /*shrink=*/!only.has_value());
   }
-  front.RaiseAny();
+  front_end.RaiseAny();
   return ToJson(report);
 }
 

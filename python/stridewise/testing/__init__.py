@@ -10,12 +10,12 @@ The function must give in every layout what it gives on dense tensors, so no ref
 
 from ._check import Options, assert_layouts, check_layouts
 from ._declarations import Contract, Promise
-from ._report import Finding, Operand, Refusal, Report, Tally
+from ._report import Failure, OperandLayout, Refusal, Report, Tally
 
 __all__ = [
     "Contract",
-    "Finding",
-    "Operand",
+    "Failure",
+    "OperandLayout",
     "Options",
     "Promise",
     "Refusal",

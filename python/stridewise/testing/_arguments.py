@@ -1,4 +1,4 @@
-"""Finds the tensors among a function's arguments, and puts others in their places."""
+"""Finds the tensors among a function's arguments, and substitutes other tensors for them."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ class Example:
 
 
 def _order(memory: Memory) -> list[int]:
-    """Dimensions that have no say in the layout keep their places."""
+    """The dimensions by decreasing stride. Those of size 1 or stride 0 keep their places."""
     order = list(range(len(memory.shape)))
     spread = [dim for dim in order if memory.shape[dim] > 1 and memory.strides[dim] != 0]
     by_stride = sorted(spread, key=lambda dim: -abs(memory.strides[dim]))
@@ -48,7 +48,7 @@ def items_of(value: Any) -> list[tuple[Any, Any]]:
 
 
 class Arguments:
-    """A tensor that is passed twice is one Example, and is passed twice in every call."""
+    """The arguments of one call. A tensor that is passed twice is a single Example."""
 
     def __init__(
         self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -57,7 +57,7 @@ class Arguments:
         self.examples: list[Example] = []
         self.notes: list[str] = []
         self._index: dict[int, int] = {}
-        self._containers: set[int] = set()  # Those with an example somewhere inside.
+        self._containers: set[int] = set()  # The ids of containers that hold an example.
         self._by_key: dict[Key, list[str]] = {}
         names = _parameter_names(fn)
         for position, value in enumerate(self.args):
@@ -87,7 +87,7 @@ class Arguments:
         return found
 
     def names_for(self, key: Key) -> list[str]:
-        """The examples that a user's key stands for: all within an argument that is a list."""
+        """The names of the examples that a key selects. A container's key selects all in it."""
         return self._by_key.get(key, [])
 
     def index_of(self, value: Any) -> int | None:

@@ -1,4 +1,4 @@
-"""PyTorch's autograd, in a child process."""
+"""Runs PyTorch's backward pass in the checker's child process."""
 
 import functools
 from collections import Counter, defaultdict
@@ -10,12 +10,12 @@ from ._kinds import loaded
 
 @functools.cache
 def _function(members: type) -> Any:
-    """A class of autograd.Function, which does not exist until PyTorch is loaded."""
+    """Derives from `members` and autograd.Function, which is unavailable at import time."""
     return type(members.__name__, (members, loaded("torch").autograd.Function), {})
 
 
 class _Attach:
-    """Makes `tensor` a function of `leaf`, where it lies."""
+    """Makes `tensor` a function of `leaf` in the graph, without copying it."""
 
     @staticmethod
     def forward(context: Any, tensor: Any, leaf: Any) -> Any:
@@ -28,7 +28,7 @@ class _Attach:
 
 
 class _Root:
-    """A number whose backward sends `incoming` to `outputs`.
+    """A scalar whose backward sends `incoming` to `outputs`.
 
     Passing them to autograd.grad instead would import SymPy, which takes each child a second.
     """

@@ -5,7 +5,7 @@ from typing import Any, TypedDict, Unpack
 
 from .._core import _check_layouts
 from ._arguments import Arguments
-from ._declarations import Contract, Key, Promise, Role, Settings
+from ._declarations import Contract, Key, OperandRole, Promise, Settings
 from ._report import Report
 from ._subject import Subject
 
@@ -15,7 +15,7 @@ class Options(TypedDict, total=False):
 
     reference: Callable[..., Any] | None
     contracts: Mapping[Key, Contract]
-    roles: Mapping[Key, Role]
+    roles: Mapping[Key, OperandRole]
     promises: Mapping[Key, Promise]
     skip: Sequence[str]
     rtol: float | None
@@ -38,14 +38,14 @@ def check_layouts(
     """Calls `fn(*args, **kwargs)` with its tensors in many layouts, and compares with a dense call.
 
     The calls run in child processes, on copies: the examples never change, and a crash or a hang is
-    a finding. An exception is a clean refusal. If an example requires a gradient, then backward is
+    a failure. An exception is a clean refusal. If an example requires a gradient, then backward is
     checked too, with incoming gradients in many layouts.
 
     Args:
         fn: It may return tensors, write to its arguments, or both.
         args: Small examples with varied values: PyTorch tensors on the CPU, or NumPy arrays, also
             in lists, tuples and dicts. Anything else is passed as it is.
-        kwargs: Likewise.
+        kwargs: Keyword arguments, which are treated like `args`.
         **options: A key below is an argument's position or name.
 
             reference: Called on dense arguments, it must give what `fn` gives.
@@ -56,9 +56,10 @@ def check_layouts(
             skip: Kinds of layout to leave out.
             rtol, atol: Given either, an element may be off by atol + rtol * |wanted| and no more.
             deterministic: False if outputs may differ between dense calls. The rest is checked.
-            combinations, seed: Of the random cases that follow the systematic ones. 48 and 1.
-            timeout: Seconds after which a call has hung. 10.
-            time_limit: Seconds after which no further case starts. 30.
+            combinations, seed: How many random cases follow the systematic ones (48 by default),
+                and their seed (1 by default).
+            timeout: Seconds after which a call has hung; 10 by default.
+            time_limit: Seconds after which no further case starts; 30 by default.
             isolate: False runs `fn` in this process, where a debugger sees it and a crash is fatal.
             only: By key, the layouts of the one case to run, as a reproducer gives them.
 

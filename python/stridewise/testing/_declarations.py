@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 # An argument's position or name, or the name of a tensor as a report gives it.
 Key = int | str
-Role = Literal["input", "output", "in-out"]
+OperandRole = Literal["input", "output", "in-out"]
 ROLES = ("input", "output", "in-out")
 
 
@@ -35,8 +35,8 @@ class Contract:
     Attributes:
         contiguous: Row-major without gaps. A dimension of size 1 may still have any stride.
         inner_contiguous: The last stride is 1.
-        alignment: Of the first element, in bytes.
-        row_alignment: Of the first element of every row, in bytes.
+        alignment: The alignment of the first element, in bytes.
+        row_alignment: The alignment of the first element of every row, in bytes.
         skip: Kinds of layout to leave out, such as "huge".
     """
 
@@ -84,7 +84,7 @@ class Settings:
 
     reference: Any = None
     contracts: Mapping[Key, Contract] = field(default_factory=dict)
-    roles: Mapping[Key, Role] = field(default_factory=dict)
+    roles: Mapping[Key, OperandRole] = field(default_factory=dict)
     promises: Mapping[Key, Promise] = field(default_factory=dict)
     skip: Sequence[str] = ()
     rtol: float | None = None

@@ -1,6 +1,6 @@
-"""PyTorch's tensors and NumPy's arrays, as memory and back.
+"""Converts between PyTorch's tensors or NumPy's arrays and descriptions of raw memory.
 
-Neither library is imported: if a value is of one, then that library is loaded.
+Neither library is imported: if a value belongs to one, the user has already loaded it.
 """
 
 import ctypes
@@ -66,7 +66,7 @@ def obstacle(value: Any) -> str | None:
 
 
 def memory_of(value: Any) -> Memory:
-    """Of any tensor. It is the tensor's own memory wherever that holds its values plainly."""
+    """The memory of a tensor, or of a copy if its values are not a strided host array."""
     if is_torch(value):
         value = value.detach()
         if value.is_quantized:
@@ -100,7 +100,7 @@ def _dtype_name(dtype: Any) -> str:
 
 
 def memory_of_number(value: int | float | complex) -> Memory:
-    """As a tensor of rank 0, so that it gets a tolerance."""
+    """Presents a number as a tensor of rank 0, so that it is compared with a tolerance."""
     cell: Any
     if isinstance(value, int):
         name, cell = "int64", ctypes.c_int64(value)
@@ -112,7 +112,7 @@ def memory_of_number(value: int | float | complex) -> Memory:
 
 
 class _Span(ctypes.c_char * (1 << 46)):  # type: ignore[misc]
-    """Any address as a buffer. An array type for each length would cost more than a call does."""
+    """Exposes any address as a buffer. Making a ctypes type for each length would be slow."""
 
 
 def _buffer(place: Place) -> memoryview:
@@ -139,11 +139,11 @@ def numpy_at(place: Place, dtype: Any) -> Any:
     return numpy.ndarray(place.shape, dtype, _buffer(place), place.offset * dtype.itemsize, strides)
 
 
-def spoil_freed_memory(sizes: set[int], junk: int) -> None:
+def poison_freed_memory(sizes: set[int], junk: int) -> None:
     """Fills the small blocks of these sizes that NumPy and malloc keep for reuse.
 
-    The engine has malloc fill all others. A result that is never written would otherwise hold the
-    right values, from the call before.
+    The engine makes malloc fill all other blocks. A result that is never written would otherwise
+    still hold the right values from the previous call.
     """
     numpy, torch = loaded("numpy"), loaded("torch")
     for size in sizes:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 
 @dataclass(frozen=True)
-class Operand:
+class OperandLayout:
     """A tensor as a failing case laid it out. Strides and the offset count elements."""
 
     name: str
@@ -18,21 +18,21 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Failure:
     """One fault, in the smallest case that was found to show it. str() gives all of it.
 
     Attributes:
         kind: Such as "wrong_values", "stray_write" or "crash".
-        operands: Those that are not dense, or all if the fault needs none to be.
-        layouts: Every kind of layout of those operands that showed it.
-        tensor: The argument or result in which it shows, if any.
+        operands: The operands that are not dense, or all of them if the dense call fails.
+        layouts: Every kind of layout of those operands that showed the fault.
+        tensor: The argument or result in which the fault shows, if any.
         index: The first wrong element, of which `got` and `wanted` are the values.
         reproducer: Python source that runs this one case.
     """
 
     kind: str
     message: str
-    operands: tuple[Operand, ...]
+    operands: tuple[OperandLayout, ...]
     layouts: tuple[str, ...]
     tensor: str
     index: tuple[int, ...] | None
@@ -64,15 +64,15 @@ class Refusal:
     count: int
 
 
-def _finding(fields: dict[str, Any]) -> Finding:
+def _failure(fields: dict[str, Any]) -> Failure:
     operands = tuple(
-        Operand(**each | {"shape": tuple(each["shape"]), "strides": tuple(each["strides"])})
+        OperandLayout(**each | {"shape": tuple(each["shape"]), "strides": tuple(each["strides"])})
         for each in fields["operands"]
     )
     index = None if fields["index"] is None else tuple(fields["index"])
     changes = {"operands": operands, "layouts": tuple(fields["layouts"]), "index": index}
     fields.update(changes)
-    return Finding(**fields)
+    return Failure(**fields)
 
 
 class Report:
@@ -82,7 +82,7 @@ class Report:
         ok: Whether the verdict is "passed".
         verdict: "nondeterministic" and "inconclusive" mean that nothing failed, but that the check
             was incomplete. `reason` then says why.
-        cases: Of those in which some tensor was not dense.
+        cases: The counts of the cases in which some tensor was not dense.
         roles: What each tensor turned out to be: "input", "output" or "in-out".
         coverage: By tensor and kind of layout, the cases in which it alone was not dense.
         nondeterministic: The outputs that differed between dense calls.
@@ -98,7 +98,7 @@ class Report:
         self.verdict: Literal["passed", "failed", "nondeterministic", "inconclusive"]
         self.verdict = fields["verdict"]
         self.reason: str = fields["reason"]
-        self.failures = [_finding(each) for each in fields["failures"]]
+        self.failures = [_failure(each) for each in fields["failures"]]
         self.cases = Tally(**fields["cases"])
         self.roles: dict[str, str] = fields["roles"]
         self.coverage: dict[str, dict[str, Tally]] = {

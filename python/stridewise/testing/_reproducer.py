@@ -123,7 +123,7 @@ def write_reproducer(
         pairs = (f"{key!r}: {writer.argument(it, (key,))}" for key, it in arguments.kwargs.items())
         parts.append("{" + ", ".join(pairs) + "}")
 
-    # By position, which still holds if the mended function has other names for its parameters.
+    # Keys are positions, which stay valid if the user renames parameters while fixing the function.
     keys: dict[str, Key] = {each.name: each.path[0] for each in examples if len(each.path) == 1}
     only = {keys.get(name, name): layout for name, _, layout in operands if layout}
     parts.append(f"only={only!r}")

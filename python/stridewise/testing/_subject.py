@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from . import _backward, _kinds
 from ._arguments import Arguments, Example
-from ._declarations import ROLES, Contract, Key, Settings
+from ._declarations import Contract, Key, Settings
 from ._kinds import Place
 from ._reproducer import write_reproducer
 
@@ -38,7 +38,7 @@ def _text(text: str) -> str:
 
 
 def _torch_modes() -> Callable[[contextlib.ExitStack], None]:
-    """Returns what gives another thread the modes that PyTorch has in this one."""
+    """Returns a function that applies this thread's PyTorch modes to another thread."""
     torch = _kinds.loaded("torch")
     if torch is None:
         return lambda stack: None
@@ -72,7 +72,7 @@ class Subject:
         self._roles = self._by_name(settings.roles)
         if any(name.startswith("grad(") for name in self._roles):
             raise ValueError("check_layouts: an incoming gradient is always an input")
-        self._recipes = self._by_name(settings.only or {})
+        self._only_layouts = self._by_name(settings.only or {})
         self.promises = [
             (self._result(key), self._one(it.view_of), self._one(it.strides_like), it.contiguous)
             for key, it in settings.promises.items()
@@ -105,11 +105,13 @@ class Subject:
     def _result(key: Key) -> str:
         return f"result[{key}]" if isinstance(key, int) else key
 
-    def role(self, name: str) -> int | None:
-        return ROLES.index(self._roles[name]) if name in self._roles else None
+    def role(self, name: str) -> str:
+        """The declared role of an operand, or "" if the engine must learn it."""
+        return self._roles.get(name, "")
 
-    def recipe(self, name: str) -> str:
-        return self._recipes.get(name, "")
+    def only_layout(self, name: str) -> str:
+        """The layout that the option `only` gives an operand, or "" for the dense one."""
+        return self._only_layouts.get(name, "")
 
     def contract(self, name: str) -> Contract:
         contract = self._contracts.get(name, Contract())
@@ -129,7 +131,7 @@ class Subject:
         for name, *_ in self.promises:
             if name not in results:
                 raise ValueError(f"check_layouts: no result is named {name!r}. There are {results}")
-        for name in [*self._contracts, *self._recipes]:
+        for name in [*self._contracts, *self._only_layouts]:
             if name.startswith("grad(") and name not in self._gradients:
                 known = sorted(self._gradients)
                 raise ValueError(f"check_layouts: no gradient is named {name!r}. There are {known}")
@@ -151,7 +153,7 @@ class Subject:
         for example, place in zip(self.examples, places, strict=False):
             operands.append(self._make(example, place, leaves))
         args, kwargs = self._arguments.filled(operands)
-        _kinds.spoil_freed_memory(self._result_sizes, junk)
+        _kinds.poison_freed_memory(self._result_sizes, junk)
         fn = self.reference if reference else self._fn
         try:
             returned = list(_leaves(self._context.run(fn, *args, **kwargs), "result"))

@@ -1,0 +1,31 @@
+load("//tools/build:defs.bzl", "sw_library")
+
+# Decides whether a case failed and why, and shrinks one that did.
+sw_library(
+    name = "judge",
+    srcs = [
+        "baseline.cc",
+        "expectation.cc",
+        "judge.cc",
+        "shrink.cc",
+        "symptoms.cc",
+    ],
+    hdrs = [
+        "baseline.h",
+        "expectation.h",
+        "judge.h",
+        "shrink.h",
+        "symptoms.h",
+    ],
+    visibility = [
+        "//proptest/layouts:__pkg__",
+        "//proptest/layouts/report:__pkg__",
+    ],
+    deps = [
+        "//proptest/layouts:report_types",
+        "//proptest/layouts:types",
+        "//proptest/layouts/cases",
+        "//proptest/layouts/run",
+        "@abseil-cpp//absl/strings",
+    ],
+)

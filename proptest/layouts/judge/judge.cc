@@ -1,0 +1,391 @@
+#include "stridewise/proptest/layouts/judge/judge.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "stridewise/proptest/layouts/cases/values.h"
+
+namespace stridewise::layouts {
+namespace {
+
+constexpr int kRepeats = 8;
+constexpr int kNudgesPerRound = 8;
+constexpr int kMaxNudges = 32;
+
+bool Returned(const Observation& seen) { return seen.end == Observation::kReturned; }
+
+Outcome Failed(Symptom symptom) { return {Outcome::kFailed, "", {std::move(symptom)}}; }
+
+// The outcome of a call that did not complete, or null if it did.
+std::optional<Outcome> Aborted(const Observation& seen) {
+  switch (seen.end) {
+    case Observation::kCrashed:
+      return Failed({Fault::kCrash, seen.message});
+    case Observation::kHung:
+      return Failed({Fault::kHang, seen.message});
+    case Observation::kNoResources:
+      return Outcome{Outcome::kSkipped, seen.message};
+    case Observation::kReturned:
+    case Observation::kRefused:
+      break;
+  }
+  return std::nullopt;
+}
+
+Request WithMarkers(Request request, uint8_t gaps, uint8_t junk) {
+  request.gaps = gaps;
+  request.junk = junk;
+  return request;
+}
+
+// Whether the first wrong element is of an output, and holds what it held before the call.
+bool Untouched(const Request& request, const Observation& seen, const Mismatch& mismatch) {
+  if (mismatch.elements.empty() || mismatch.tensor >= std::ssize(request.roles) ||
+      request.roles[mismatch.tensor] != OperandRole::kOutput ||
+      seen.operands[mismatch.tensor].restrided) {
+    return false;
+  }
+  const Bytes junk = JunkFor(request, mismatch.tensor);
+  const std::byte* element = seen.array(mismatch.tensor).at(mismatch.elements[0]);
+  return std::memcmp(element, junk.data(), junk.size()) == 0;
+}
+
+bool Comparable(const Array& a, const Array& b) {
+  const bool opaque =
+      a.type.kind() == ElementType::kOpaque || b.type.kind() == ElementType::kOpaque;
+  return a.sizes == b.sizes && (opaque ? a.type == b.type : a.type.parts() == b.type.parts());
+}
+
+}  // namespace
+
+const Symptom* Outcome::Find(Fault fault) const {
+  for (const Symptom& symptom : symptoms) {
+    if (symptom.fault == fault) return &symptom;
+  }
+  return nullptr;
+}
+
+std::optional<Request> DenseRequest(const Problem& problem) {
+  auto placements = Place(problem, Case(problem.operands.size()));
+  if (!placements.has_value()) return std::nullopt;
+  Request request = {.placements = *std::move(placements), .dims = problem.dims};
+  for (const OperandSpec& operand : problem.operands) {
+    request.arrays.push_back(operand.array);
+    request.roles.push_back(operand.role);
+  }
+  return request;
+}
+
+Observation Judge::Run(const Request& request) {
+  return worker_.Run(request, timeout_ + 5 * dense_seconds_);
+}
+
+void Judge::Restart() {
+  worker_.Stop();
+  timeout_ = options_.timeout;
+  if (!baseline_.has_value()) return;
+  Run(baseline_->request());
+  baseline_->repeats = 0;
+}
+
+void Judge::LookForRandomness() {
+  if (!baseline_.has_value()) return;
+  baseline_->repeats -= 8 * kRepeats;
+  RepeatDense(*baseline_);
+}
+
+bool Judge::HasOutputs() const {
+  const std::vector<OperandRole>& roles = baseline_->request().roles;
+  return !baseline_->wanted().results.empty() || !baseline_->wanted().others.empty() ||
+         std::count(roles.begin(), roles.end(), OperandRole::kInput) < std::ssize(roles);
+}
+
+std::vector<std::string> Judge::UnstableNames() const {
+  std::vector<std::string> names;
+  if (!baseline_.has_value()) return names;
+  for (const int64_t tensor : baseline_->unstable()) {
+    names.push_back(TensorName(problem_, baseline_->wanted(), tensor));
+  }
+  return names;
+}
+
+Outcome Judge::Dense() {
+  std::optional<Request> request = DenseRequest(problem_);
+  if (!request.has_value()) return {Outcome::kSkipped, "the dense layouts break a contract"};
+  baseline_.reset();
+  timeout_ = options_.timeout;
+  const Outcome outcome = MakeBaseline(*std::move(request), baseline_);
+  return outcome.kind == Outcome::kPassed && problem_.has_reference ? CompareWithReference()
+                                                                    : outcome;
+}
+
+Outcome Judge::MakeBaseline(Request request, std::optional<Baseline>& baseline) {
+  const bool derived = baseline_.has_value();
+  const double start = Now();
+  const Observation first = Run(request);
+  if (auto outcome = Aborted(first)) return *std::move(outcome);
+  if (!Returned(first)) return {Outcome::kRefused, first.message};
+  if (!derived) dense_seconds_ = Now() - start;
+  baseline.emplace(request, first, options_, /*degenerate=*/derived);
+  if (derived) {
+    for (const int64_t tensor : baseline_->unstable()) baseline->MarkUnstable(tensor);
+  }
+  return Assess(request, first, *baseline, /*dense=*/true);
+}
+
+Outcome Judge::Examine(const Case& layouts, double seconds) {
+  auto placements = Place(problem_, layouts);
+  if (!placements.has_value()) return {Outcome::kSkipped, "these layouts do not suit the operands"};
+  timeout_ = seconds;
+  Request dense = baseline_->request();
+  Request request = dense;
+  request.placements = *std::move(placements);
+  auto arrays = ValuesOncePlaced(request);
+  if (!arrays.has_value()) return {Outcome::kSkipped, "there is no room to map the operands"};
+
+  // Elements that share memory must hold one value. That changes the inputs, so the case needs a
+  // baseline of its own.
+  std::optional<Baseline> derived;
+  if (!std::equal(arrays->begin(), arrays->end(), dense.arrays.begin(),
+                  [](const Array& a, const Array& b) { return a.SameBytes(b); })) {
+    request.arrays = dense.arrays = *std::move(arrays);
+    if (MakeBaseline(std::move(dense), derived).kind != Outcome::kPassed) {
+      return {Outcome::kSkipped, "the function does not take the values that this layout repeats"};
+    }
+  }
+  const Observation first = Run(request);
+  if (auto outcome = Aborted(first)) return *std::move(outcome);
+  return Assess(request, first, derived.has_value() ? *derived : *baseline_, /*dense=*/false);
+}
+
+Outcome Judge::Assess(const Request& request, const Observation& first, Baseline& baseline,
+                      bool dense) {
+  const Request other = WithMarkers(request, 1, 1);
+  const Observation second = Run(other);
+  if (auto outcome = Aborted(second)) return *std::move(outcome);
+
+  // The second call's markers are ordinary numbers, so they make the clearer report.
+  Outcome outcome = {Outcome::kFailed, "", MemorySymptoms(problem_, other, second)};
+  if (outcome.symptoms.empty()) outcome.symptoms = MemorySymptoms(problem_, request, first);
+  if (Returned(first) && Returned(second)) {
+    if (auto symptom = AssessValues(request, first, second, baseline, dense)) {
+      outcome.symptoms.push_back(*std::move(symptom));
+    }
+  } else if (first.end != second.end) {
+    outcome.symptoms.push_back(
+        {Fault::kReadsGaps, "whether it refuses depends on bytes that are not its inputs: " +
+                                (Returned(first) ? second : first).message});
+  }
+  if (!outcome.symptoms.empty()) return outcome;
+  return Returned(first) ? Outcome{} : Outcome{Outcome::kRefused, first.message};
+}
+
+std::optional<Symptom> Judge::AssessValues(const Request& request, const Observation& first,
+                                           const Observation& second, Baseline& baseline,
+                                           bool dense) {
+  const auto agree = [&] {
+    if (baseline.Compare(first) || baseline.Compare(second)) return false;
+    // A tolerance that Tolerate has widened must not hide a difference between the two calls.
+    return baseline.nudges == 0 || !baseline.WithOutputs(first).Compare(second);
+  };
+  if (agree()) return std::nullopt;
+  RepeatDense(baseline);
+  if (agree()) return std::nullopt;
+  if (auto symptom = FindDependence(request, first, baseline, dense)) return symptom;
+  if (dense) {
+    baseline.Repeat(second);
+    return std::nullopt;
+  }
+  for (const Observation* seen : {&first, &second}) {
+    if (const std::optional<Mismatch> mismatch = CompareAllowingForConditioning(*seen, baseline)) {
+      if (baseline.conditions().degenerate && IsAmbiguous(baseline)) return std::nullopt;
+      return ValueSymptom(Fault::kWrongValues, problem_, request, *seen, *mismatch, "");
+    }
+  }
+  return std::nullopt;
+}
+
+void Judge::RepeatDense(Baseline& baseline) {
+  for (; baseline.repeats < kRepeats; ++baseline.repeats) {
+    const Observation again = Run(baseline.request());
+    if (Returned(again)) baseline.Repeat(again);
+  }
+}
+
+// Looks for outputs that depend on the markers in the gaps, or on the junk in outputs and fresh
+// memory. It changes one of these at a time, and blames it if the outputs change with it, change
+// back, and then change again.
+std::optional<Symptom> Judge::FindDependence(const Request& request, const Observation& first,
+                                             Baseline& baseline, bool dense) {
+  const auto gives = [&](const Request& again, const Baseline& standard) {
+    const Observation seen = Run(again);
+    return Returned(seen) && !standard.Compare(seen);
+  };
+  const Baseline like_first = baseline.WithOutputs(first);
+  for (const Request& other :
+       {WithMarkers(request, 0, 1), WithMarkers(request, 1, 0), WithMarkers(request, 2, 0)}) {
+    const Observation seen = Run(other);
+    if (!Returned(seen)) continue;
+    const std::optional<Mismatch> moved = like_first.Compare(seen);
+    if (!moved || !gives(request, like_first) || !gives(other, baseline.WithOutputs(seen)))
+      continue;
+    if (dense && other.junk != 0 && !options_.deterministic) {
+      baseline.MarkUnstable(moved->tensor);
+      return std::nullopt;
+    }
+    const std::optional<Mismatch> wrong = baseline.Compare(seen);
+    std::optional<Mismatch> mismatch = wrong ? wrong : baseline.Compare(first);
+    if (!mismatch) mismatch = moved;
+    const Observation& shown = wrong || !baseline.Compare(first) ? seen : first;
+    if (dense) mismatch->wanted = "the same as with other bytes there, " + mismatch->wanted;
+    if (other.junk == 0) {
+      return ValueSymptom(Fault::kReadsGaps, problem_, request, shown, *mismatch,
+                          ", and depends on bytes that belong to no operand's elements");
+    }
+    const bool untouched =
+        Untouched(other, seen, *mismatch) && Untouched(request, first, *mismatch);
+    if (dense && untouched) mismatch->wanted = "it overwritten";
+    return ValueSymptom(Fault::kUnwrittenOutput, problem_, request, shown, *mismatch,
+                        untouched
+                            ? ", which were never written"
+                            : ", and depends on what an output, or fresh memory, held before");
+  }
+  return std::nullopt;
+}
+
+// Compares `seen` with the baseline, widening the tolerance with the outputs for nudged inputs for
+// as long as that explains more of the difference.
+std::optional<Mismatch> Judge::CompareAllowingForConditioning(const Observation& seen,
+                                                              Baseline& baseline) {
+  std::optional<Mismatch> mismatch = baseline.Compare(seen);
+  while (mismatch && !mismatch->elements.empty() && baseline.nudges < kMaxNudges) {
+    const bool degenerate = baseline.conditions().degenerate;
+    // A sort may return the positions of equal integers in any order, as it may for equal floats.
+    const bool positions =
+        degenerate && seen.array(mismatch->tensor).type.kind() == ElementType::kInteger;
+    for (int i = 0; i < kNudgesPerRound; ++i, ++baseline.nudges) {
+      Request request = baseline.request();
+      bool redrawn = false;
+      for (size_t operand = 0; operand < request.arrays.size(); ++operand) {
+        if (request.roles[operand] == OperandRole::kOutput) continue;
+        const uint64_t seed = operand * kMaxNudges + baseline.nudges;
+        const Array& original = problem_.operands[operand].array;
+        Array& array = request.arrays[operand];
+        const bool whole =
+            array.type.kind() == ElementType::kInteger || array.type.kind() == ElementType::kBool;
+        if (positions && whole && !array.SameBytes(original)) {
+          array = Redrawn(original, seed);
+          redrawn = true;
+        } else {
+          array = degenerate ? Untied(array, seed) : Nudged(array, seed);
+        }
+      }
+      const Observation nearby = Run(request);
+      if (Returned(nearby)) baseline.Tolerate(nearby, /*integers_only=*/redrawn);
+    }
+    const Mismatch before = *std::exchange(mismatch, baseline.Compare(seen));
+    if (mismatch && mismatch->tensor == before.tensor && mismatch->elements == before.elements)
+      break;
+  }
+  return mismatch;
+}
+
+// Whether repeated values leave more than one right answer, as when two writes go to one index.
+// They do if a layout without repeats, which is right on the original values, also disagrees with
+// the dense call on the repeated ones.
+bool Judge::IsAmbiguous(const Baseline& baseline) {
+  for (const LayoutKind kind : {LayoutKind::kPermuted, LayoutKind::kStepped}) {
+    Request request = baseline_->request();
+    for (size_t i = 0; i < request.arrays.size(); ++i) {
+      Ints reversed(request.arrays[i].sizes.size());
+      std::iota(reversed.rbegin(), reversed.rend(), 0);
+      const Ints args =
+          kind == LayoutKind::kPermuted ? reversed : Ints{std::ssize(reversed) - 1, 2};
+      if (auto placement = Place(problem_.operands[i], {{kind, args}})) {
+        request.placements[i] = *std::move(placement);
+      }
+    }
+    const Observation original = Run(request);
+    if (!Returned(original) || baseline_->Compare(original)) continue;
+    request.arrays = baseline.request().arrays;
+    const Observation repeated = Run(request);
+    if (Returned(repeated) && baseline.Compare(repeated)) return true;
+  }
+  return false;
+}
+
+// Each result of the reference is compared with the function's result of that name, or else with
+// the next operand that only the function writes. An operand that both write is compared directly.
+Outcome Judge::CompareWithReference() {
+  Request request = baseline_->request();
+  request.reference = true;
+  const Observation reference = Run(request);
+  if (!Returned(reference))
+    return {Outcome::kSkipped, "the reference failed: " + reference.message};
+  const Observation& own = baseline_->wanted();
+  const int64_t operands = std::ssize(own.operands);
+
+  std::vector<std::pair<int64_t, int64_t>> pairs;
+  Ints unmatched;
+  for (int64_t i = 0; i < operands; ++i) {
+    if (request.roles[i] == OperandRole::kInput) continue;
+    const Array& array = reference.array(i);
+    const bool same = request.roles[i] == OperandRole::kOutput
+                          ? array.count() > 0 && Untouched(request, reference, {i, {0}})
+                          : array.SameBytes(request.arrays[i]);
+    if (same && !reference.results.empty()) {
+      unmatched.push_back(i);
+    } else {
+      pairs.emplace_back(i, i);
+    }
+  }
+  auto next = unmatched.begin();
+  for (int64_t theirs = operands; theirs < reference.size(); ++theirs) {
+    const std::string name = TensorName(problem_, reference, theirs);
+    int64_t ours = operands;
+    while (ours < own.size() && TensorName(problem_, own, ours) != name) ++ours;
+    if (ours == own.size() && next == unmatched.end()) {
+      return {Outcome::kSkipped, "the reference gives " + name + ", and the function does not"};
+    }
+    pairs.emplace_back(ours < own.size() ? ours : *next++, theirs);
+  }
+  if (pairs.empty()) return {Outcome::kSkipped, "the reference gives no tensor"};
+
+  for (const auto& [ours, theirs] : pairs) {
+    const Array& got = own.array(ours);
+    const Array& wanted = reference.array(theirs);
+    Mismatch mismatch = {ours, {}, Signature(got), Signature(wanted)};
+    if (Comparable(got, wanted)) {
+      Expectation expectation(wanted, baseline_->conditions());
+      mismatch.elements = expectation.WrongElements(got);
+      // The reference may be more precise than the function, so its outputs for nudged inputs are
+      // tolerated too.
+      for (int nudge = 0; nudge < kNudgesPerRound && !mismatch.elements.empty(); ++nudge) {
+        Request nudged = request;
+        for (size_t i = 0; i < nudged.arrays.size(); ++i) {
+          nudged.arrays[i] = Nudged(nudged.arrays[i], i * kMaxNudges + nudge);
+        }
+        const Observation nearby = Run(nudged);
+        if (!Returned(nearby) || nearby.size() != reference.size()) continue;
+        expectation.Tolerate(nearby.array(theirs));
+        mismatch.elements = expectation.WrongElements(got);
+      }
+      const Ints& unstable = baseline_->unstable();
+      if (mismatch.elements.empty() || std::count(unstable.begin(), unstable.end(), ours) > 0)
+        continue;
+      mismatch.got = got.type.Format(got.at(mismatch.elements[0]));
+      mismatch.wanted = wanted.type.Format(wanted.at(mismatch.elements[0]));
+    }
+    return Failed(ValueSymptom(Fault::kDiffersFromReference, problem_, request, own, mismatch,
+                               ", by the reference"));
+  }
+  return {};
+}
+
+}  // namespace stridewise::layouts

@@ -1,0 +1,24 @@
+load("//tools/build:defs.bzl", "sw_library")
+
+# Lays out the operands and calls the function under test, usually in a child process.
+sw_library(
+    name = "run",
+    srcs = [
+        "arena.cc",
+        "trial.cc",
+        "wire.cc",
+        "worker.cc",
+    ],
+    hdrs = [
+        "arena.h",
+        "trial.h",
+        "wire.h",
+        "worker.h",
+    ],
+    linkopts = ["-pthread"],
+    visibility = [
+        "//proptest/layouts:__pkg__",
+        "//proptest/layouts/judge:__pkg__",
+    ],
+    deps = ["//proptest/layouts/cases"],
+)
