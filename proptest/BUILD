@@ -101,27 +101,9 @@ sw_library(
 )
 
 sw_library(
-    name = "embedding_model",
-    srcs = ["embedding_model.cc"],
-    hdrs = ["embedding_model.h"],
-    deps = [
-        ":property",
-        "//core/embedding",
-        "//core/numeric",
-        "@abseil-cpp//absl/types:span",
-    ],
-)
-
-sw_library(
     name = "generators",
-    srcs = [
-        "generators.cc",
-        "view_step.cc",
-    ],
-    hdrs = [
-        "generators.h",
-        "view_step.h",
-    ],
+    srcs = ["generators.cc"],
+    hdrs = ["generators.h"],
     deps = [
         ":devices",
         ":model",
@@ -153,14 +135,4 @@ sw_test(
 sw_test(
     name = "generators_test",
     deps = [":generators"],
-)
-
-sw_library(
-    name = "sharding_model",
-    srcs = ["sharding_model.cc"],
-    hdrs = ["sharding_model.h"],
-    deps = [
-        ":property",
-        "//core/sharding",
-    ],
 )

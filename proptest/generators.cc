@@ -20,7 +20,6 @@
 #include "stridewise/proptest/mirror.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {
@@ -30,7 +29,7 @@ bool SameBytes(absl::Span<const std::byte> a, absl::Span<const std::byte> b) {
   return a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0;
 }
 
-// On a heap block of its own, `skew` bytes past a cache line.
+// Makes an operand on a heap block of its own, `skew` bytes past a cache line.
 Operand Place(const Layout& layout, DType dtype, int64_t skew) {
   std::vector<int64_t> offsets = ModelOf(layout).offsets;
   int64_t nbytes = 0;
@@ -46,7 +45,8 @@ Operand Place(const Layout& layout, DType dtype, int64_t skew) {
   return {Tensor::Make(storage, layout, dtype).value(), memory, std::move(offsets)};
 }
 
-// An empty layout is of no other kind, whatever its strides.
+// Reports the kinds of case that `layout` is. An empty layout counts only as empty, whatever its
+// strides.
 void NoteKinds(Source& source, const Layout& layout, bool may_overlap) {
   if (layout.empty()) return source.Reached("empty");
   IntVector distinct(layout.sizes().begin(), layout.sizes().end());
@@ -59,6 +59,34 @@ void NoteKinds(Source& source, const Layout& layout, bool may_overlap) {
   const Layout moving = Layout::Lowest(distinct, layout.strides()).value();
   source.Reached("overlapping", SelfOverlap(moving) == Overlap::kYes);
 }
+
+// How the stride of one dimension departs from the dense one.
+enum class StrideChange : uint8_t {
+  kNone,
+  kStepped,    // Doubled.
+  kPadded,     // Increased by 1 to 4.
+  kRoundedUp,  // To a multiple of 64.
+  kRepeating,  // 0 to 3, so that indices share elements.
+  kReversed,
+};
+
+struct StrideChoice {
+  StrideChange change = StrideChange::kNone;
+  // Whether a dimension of size 1, whose stride must not matter, gets an arbitrary one instead.
+  bool arbitrary_if_unit = false;
+};
+
+// One byte of tape picks an entry, so saved tapes depend on this order. Repeats give weight.
+constexpr StrideChoice kStrideChoices[] = {
+    {StrideChange::kNone, false},      {StrideChange::kNone, true},
+    {StrideChange::kNone, false},      {StrideChange::kNone, true},
+    {StrideChange::kNone, false},      {StrideChange::kNone, true},
+    {StrideChange::kNone, false},      {StrideChange::kNone, true},
+    {StrideChange::kNone, false},      {StrideChange::kStepped, true},
+    {StrideChange::kPadded, false},    {StrideChange::kPadded, true},
+    {StrideChange::kRoundedUp, false}, {StrideChange::kRepeating, true},
+    {StrideChange::kReversed, false},  {StrideChange::kReversed, true},
+};
 
 }  // namespace
 
@@ -95,22 +123,46 @@ Layout DrawLayout(Source& source, IntSpan sizes, Repeats repeats) {
   for (int64_t i = rank - 1; i >= 0; --i) {
     const int64_t size = std::max<int64_t>(sizes[order[i]], 1);
     int64_t stride = extent;
-    const int64_t twist = source.Int(0, 15);
-    if (twist == 9) stride *= 2;
-    if (twist == 10 || twist == 11) stride += source.Int(1, 4);
-    if (twist == 12 && extent > 1) stride = (extent + 63) / 64 * 64;
-    if (twist == 13 && repeats == Repeats::kAllowed) stride = source.Bool() ? source.Int(0, 3) : 0;
-    if (twist >= 14) stride = -stride;
+    const StrideChoice choice = source.PickFrom(kStrideChoices);
+    bool leaves_gaps = false;
+    switch (choice.change) {
+      case StrideChange::kNone:
+        break;
+      case StrideChange::kStepped:
+        stride *= 2;
+        leaves_gaps = true;
+        break;
+      case StrideChange::kPadded:
+        stride += source.Int(1, 4);
+        leaves_gaps = true;
+        break;
+      case StrideChange::kRoundedUp:
+        if (extent > 1) stride = (extent + 63) / 64 * 64;
+        leaves_gaps = true;
+        break;
+      case StrideChange::kRepeating:
+        if (repeats == Repeats::kAllowed) stride = source.Bool() ? source.Int(0, 3) : 0;
+        break;
+      case StrideChange::kReversed:
+        stride = -stride;
+        break;
+    }
     extent = std::max(extent, std::abs(stride) * size);
-    if (size == 1 && twist % 2 == 1) stride = source.Pick({0, 1, 99, -7, 1 << 30});
+    if (size == 1 && choice.arbitrary_if_unit) stride = source.Pick({0, 1, 99, -7, 1 << 30});
     strides[order[i]] = stride;
-    source.Reached("gaps", size > 1 && twist >= 9 && twist <= 12);
-    may_overlap |= twist == 13 && stride > 0;
+    source.Reached("gaps", size > 1 && leaves_gaps);
+    may_overlap |= choice.change == StrideChange::kRepeating && stride > 0;
   }
   const Layout lowest = Layout::Lowest(sizes, strides).value();
   NoteKinds(source, lowest, may_overlap);
   const int64_t margin = source.OneIn(3) ? source.Int(1, 17) : 0;
   return Layout::Make(sizes, strides, lowest.offset() + margin).value();
+}
+
+model::Ints ToInts(IntSpan values) { return {values.begin(), values.end()}; }
+
+model::View ModelOf(const Layout& layout) {
+  return model::View::Strided(ToInts(layout.sizes()), ToInts(layout.strides()), layout.offset());
 }
 
 std::vector<std::byte> Operand::Elements() const {
@@ -174,18 +226,21 @@ const Context& DrawContext(Source& source) {
   // Always one byte, so that a tape means the same on a machine with other targets.
   const int64_t target = targets[source.Int(0, 5) % targets.size()];
   hwy::SetSupportedTargetsForTest(target);
-  const int64_t choice = source.Int(0, 31);
-  if (choice == 30 || AlwaysDrawsDevice()) {
+  // The two slow contexts are rare. The other choices alternate between plain and streaming.
+  constexpr int64_t kDevice = 30;
+  constexpr int64_t kThreaded = 31;
+  const int64_t choice = source.Int(0, kThreaded);
+  if (choice == kDevice || AlwaysDrawsDevice()) {
     static auto* const recent = new std::deque<Context>;  // A case may still use an earlier one.
     if (recent->size() == 8) recent->pop_front();
     return recent->emplace_back(Mirrored(DrawDevice(source)));
   }
   SW_LOG(source, "context = cpu(", hwy::TargetName(target),
-         choice == 31      ? ", 2 threads"
-         : choice % 2 == 1 ? ", streaming"
-                           : "",
+         choice == kThreaded ? ", 2 threads"
+         : choice % 2 == 1   ? ", streaming"
+                             : "",
          ")");
-  return choice == 31 ? threaded : choice % 2 == 1 ? streaming : plain;
+  return choice == kThreaded ? threaded : choice % 2 == 1 ? streaming : plain;
 }
 
 const Context& ReferenceContext() {

@@ -14,6 +14,7 @@
 #include "stridewise/core/layout/layout.h"
 #include "stridewise/core/ops/context.h"
 #include "stridewise/core/tensor/tensor.h"
+#include "stridewise/proptest/model.h"
 #include "stridewise/proptest/source.h"
 
 namespace stridewise::proptest {
@@ -36,38 +37,46 @@ DType DrawDType(Source& source);
 // Whether several indices may share an element.
 enum class Repeats : uint8_t { kNever, kAllowed };
 
-// Permuted, padded, stepped, reversed and offset, with junk strides where a size is 1; with
-// kAllowed also broadcast and overlapping. Reaches the kinds "empty", "permuted", "gaps",
-// "negative stride" and "stride 0".
+// Draws a layout that may be permuted, padded, stepped, reversed and offset, with arbitrary strides
+// where a size is 1. With kAllowed it may also be broadcast or overlapping. Reaches the kinds
+// "empty", "permuted", "gaps", "negative stride" and "stride 0".
 Layout DrawLayout(Source& source, IntSpan sizes, Repeats repeats = Repeats::kAllowed);
 
-// A tensor over borrowed memory that a property can read behind the library's back.
+model::Ints ToInts(IntSpan values);
+
+// The offsets that `layout` claims, by the model's arithmetic.
+model::View ModelOf(const Layout& layout);
+
+// An input or output of a call under test: a tensor over borrowed memory, which a property can read
+// and write without going through the library.
 struct Operand {
   // The bytes of each element in row-major order, found from `byte_offsets`.
   std::vector<std::byte> Elements() const;
   void SetElements(absl::Span<const std::byte> elements) const;
-  // An error that names the first element to differ.
+  // Compares the elements with `wanted`. The error names the first that differs.
   absl::Status CheckElements(absl::Span<const std::byte> wanted) const;
   std::vector<std::byte> Snapshot() const { return {memory.begin(), memory.end()}; }
   // Whether every byte outside the elements is as in an earlier Snapshot.
   bool GapsMatch(absl::Span<const std::byte> snapshot) const;
 
   Tensor tensor;
-  absl::Span<std::byte> memory;       // The whole storage. It ends where its heap block does.
-  std::vector<int64_t> byte_offsets;  // Of each element in `memory`, worked out by the model.
+  absl::Span<std::byte> memory;  // The whole storage. It ends where its heap block does.
+  // Where each element lies in `memory`, according to the model.
+  std::vector<int64_t> byte_offsets;
 };
 
-// Random bytes in a drawn layout at a drawn alignment. Logs it under `name`, and reaches the kind
-// "misaligned".
+// Draws an operand of random bytes, in a drawn layout and at a drawn alignment. Logs it under
+// `name`, and reaches the kind "misaligned".
 Operand DrawOperand(Source& source, absl::string_view name, IntSpan sizes, DType dtype,
                     Repeats repeats = Repeats::kAllowed);
 
 // Row-major, aligned and uninitialised.
 Operand DenseOperand(IntSpan sizes, DType dtype);
 
-// The CPU backend on one of the processor's SIMD targets, tuned so that even small tensors may
-// stream and use threads. The target holds for the whole process until the next call. Once in 32
-// times it is instead the CUDA kernels on the host executor: see devices.h and mirror.h.
+// Draws the CPU backend on one of the processor's SIMD targets, tuned so that even small tensors
+// may use streaming stores and threads. The target holds for the whole process until the next call.
+// Once in 32 times it draws the CUDA kernels on the host executor instead: see devices.h and
+// mirror.h.
 const Context& DrawContext(Source& source);
 
 const Context& ReferenceContext();

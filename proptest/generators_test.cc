@@ -1,5 +1,5 @@
-// The generators reach each kind of case, often, and say so truly. What they made is judged from
-// its elements' addresses, and not by the library.
+// Tests that the generators often reach each kind of case, and report that truthfully. Each operand
+// is classified from its elements' addresses, and not by the library.
 
 #include "stridewise/proptest/generators.h"
 
@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {

@@ -1,4 +1,4 @@
-// Bulk data from one byte of tape, so that large tensors do not make long tapes.
+// Generates bulk data from one byte of tape, so that large tensors do not need long tapes.
 
 #ifndef STRIDEWISE_PROPTEST_RANDOM_H_
 #define STRIDEWISE_PROPTEST_RANDOM_H_

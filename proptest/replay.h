@@ -1,4 +1,4 @@
-// Running one tape for a reader, which both engines do the same way.
+// Runs one tape and prints it as a readable program. Both engines report failures this way.
 
 #ifndef STRIDEWISE_PROPTEST_REPLAY_H_
 #define STRIDEWISE_PROPTEST_REPLAY_H_
@@ -16,7 +16,8 @@ namespace stridewise::proptest {
 // that both are there if it crashes, then the verdict. Returns whether the property held.
 bool Replay(const Property& property, Tape tape, absl::string_view suffix, std::ostream& out);
 
-// What that command starts with, in a project that has no ./bazelw. The text must stay alive.
+// Sets what that command starts with, for a project that has no ./bazelw. `command` must outlive
+// every replay.
 void SetBazelCommand(absl::string_view command);
 
 // Handles --replay=HEX and --corpus=FILE, and returns the exit status. Null for any other argument.

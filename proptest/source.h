@@ -1,4 +1,5 @@
-// A Source turns a tape of bytes into the choices of a property.
+// A Source supplies the choices of a property. It reads them from a tape: the string of bytes from
+// which one case is drawn.
 //
 //   const int64_t rank = source.Int(0, 6);
 //   source.Log("x = empty(rank ", rank, ")");
@@ -25,7 +26,7 @@ using Tape = absl::Span<const uint8_t>;
 
 class Source {
  public:
-  // Either may be null.
+  // Callbacks for Log and Reached. Either may be null.
   struct Listeners {
     std::function<void(absl::string_view)> on_log = nullptr;
     std::function<void(absl::string_view)> on_reached = nullptr;
@@ -34,14 +35,15 @@ class Source {
   explicit Source(Tape tape) : tape_(tape) {}
   Source(Tape tape, Listeners listeners) : tape_(tape), listeners_(std::move(listeners)) {}
 
-  // In [low, high]. The simplest is the one nearest to 0. Reads as few bytes as the range needs.
+  // Draws from [low, high]. The simplest choice is the one nearest to 0. It reads as few bytes as
+  // the range needs.
   int64_t Int(int64_t low, int64_t high);
 
-  // False is the simpler.
+  // False is the simpler choice.
   bool Bool() { return Int(0, 1) == 1; }
   bool OneIn(int64_t n) { return Int(0, n - 1) == n - 1; }
 
-  // The first is the simplest. There must be one.
+  // Draws one of `choices`, which must not be empty. The first is the simplest.
   template <typename T>
   T Pick(std::initializer_list<T> choices) {
     return choices.begin()[Int(0, std::ssize(choices) - 1)];
@@ -57,7 +59,7 @@ class Source {
   // Up to `count` bytes, exactly as they stand on the tape: the input of a parser.
   Tape Bytes(size_t count);
 
-  // Whether a program should take another step.
+  // Whether any tape is left. A property that draws a sequence of steps stops when none is.
   bool More() const { return !tape_.empty(); }
 
   // Adds a line to the program that is printed for a failing case. Formats nothing otherwise.

@@ -1,7 +1,8 @@
-// A fuzzer that links this does not tell libFuzzer of its 64-bit comparisons. libFuzzer looks for
-// their operands in the input, which helps a parser. But where every choice is a byte modulo a
-// range they are never there, and as UBSan's checks of pointers count too, telling takes 40% of the
-// time. The linker sends the calls here: a compiler flag would need a second build of the library.
+// A fuzzer that links this does not report its 64-bit comparisons to libFuzzer. libFuzzer searches
+// the input for the compared values, which helps with a parser. But where every choice is a byte
+// modulo a range, those values are never in the input, and the reporting takes 40% of the time,
+// because UBSan's pointer checks are comparisons too. The linker redirects the calls here; a
+// compiler flag would need a second build of the library.
 
 #include <cstdint>
 

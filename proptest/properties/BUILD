@@ -13,6 +13,7 @@ sw_property(
         "//core/ops",
         "//core/testing:counting_allocator",
         "//proptest:generators",
+        "//proptest/generators:view_step",
         "@abseil-cpp//absl/strings",
     ],
 )
@@ -33,8 +34,9 @@ sw_property(
         "//core/embedding",
         "//core/numeric",
         "//core/ops",
-        "//proptest:embedding_model",
         "//proptest:generators",
+        "//proptest/generators:enums",
+        "//proptest/models:embedding",
     ],
 )
 
@@ -45,8 +47,9 @@ sw_property(
         "//core/embedding",
         "//core/numeric",
         "//core/ops",
-        "//proptest:embedding_model",
         "//proptest:generators",
+        "//proptest/generators:enums",
+        "//proptest/models:embedding",
         "@abseil-cpp//absl/strings",
     ],
 )
@@ -107,6 +110,7 @@ sw_property(
         "//core/numeric",
         "//core/ops",
         "//proptest:generators",
+        "//proptest/generators:enums",
     ],
 )
 
@@ -119,6 +123,7 @@ sw_property(
         "//core/tensor",
         "//proptest:generators",
         "//proptest:untraced_comparisons",
+        "//proptest/generators:view_step",
     ],
 )
 
@@ -162,6 +167,7 @@ sw_property(
         "//core/numeric",
         "//core/ops",
         "//proptest:generators",
+        "//proptest/generators:enums",
     ],
 )
 
@@ -173,6 +179,7 @@ sw_property(
         "//core/ops",
         "//core/testing:counting_allocator",
         "//proptest:generators",
+        "//proptest/generators:enums",
     ],
 )
 
@@ -215,6 +222,7 @@ sw_property(
         "//core/ops",
         "//proptest:generators",
         "//proptest:untraced_comparisons",
+        "//proptest/generators:view_step",
     ],
 )
 
@@ -252,6 +260,7 @@ sw_property(
         "//core/ops",
         "//proptest:generators",
         "//proptest:model",
+        "//proptest/generators:enums",
     ],
 )
 
@@ -325,7 +334,7 @@ sw_property(
         "//core/sharding",
         "//proptest:generators",
         "//proptest:model",
-        "//proptest:sharding_model",
+        "//proptest/models:sharding",
     ],
 )
 
@@ -334,7 +343,7 @@ sw_property(
     runs = 5000,
     deps = [
         "//core/sharding",
-        "//proptest:sharding_model",
+        "//proptest/models:sharding",
     ],
 )
 
@@ -346,7 +355,7 @@ sw_property(
         "//core/cost:device",
         "//core/sharding",
         "//proptest:generators",
-        "//proptest:sharding_model",
+        "//proptest/models:sharding",
         "@abseil-cpp//absl/strings",
     ],
 )
@@ -374,5 +383,6 @@ sw_property(
         "//core/ops",
         "//proptest:devices",
         "//proptest:generators",
+        "//proptest/generators:enums",
     ],
 )

@@ -14,8 +14,8 @@
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/testing/counting_allocator.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/view_step.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {
@@ -31,7 +31,7 @@ int64_t BytesNeeded(const Handle& handle) {
   return offsets.empty() ? 0 : *std::ranges::max_element(offsets) + 1;
 }
 
-// A dropped view must not block a resize, and a live one must, by name.
+// A dropped view must not block a resize. A live one must, and the error must name it.
 absl::Status CheckResize(Source& source, const Storage& storage, const std::vector<Handle>& live) {
   int64_t needed = 0;
   for (const Handle& handle : live) needed = std::max(needed, BytesNeeded(handle));

@@ -10,7 +10,6 @@
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {
@@ -49,7 +48,8 @@ absl::Status CheckHolds(const Tensor& result, const Numbers& wanted) {
   return dense.CheckElements(Encode(wanted, result.dtype()));
 }
 
-// Any type and layout, or what vector kernels take whole: dense floats of up to 32 bits.
+// Draws any type and layout, or else what the vector kernels handle directly: dense floats of up to
+// 32 bits.
 Operand DrawInput(Source& source, absl::string_view name, IntSpan sizes, bool dense_floats) {
   if (!dense_floats) return DrawOperand(source, name, sizes, source.PickFrom(kTypes));
   const DType dtype = source.Pick({kBFloat16, kFloat16, kFloat32});

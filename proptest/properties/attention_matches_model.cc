@@ -52,7 +52,7 @@ struct Array {
   }
 
   IntVector sizes;
-  int64_t inner_batch;  // Of the call.
+  int64_t inner_batch;  // The inner batch size of the call, before this operand is broadcast.
   Tensor tensor;
   std::vector<double> values = ValuesOf(tensor);
   std::vector<Bounded> gradient = std::vector<Bounded>(values.size());
@@ -87,7 +87,7 @@ struct Call {
   AttentionOptions options;
 };
 
-// With `very_long`, one size is more than the kernels sum in float32.
+// With `very_long`, one size exceeds the number of terms that the kernels sum in float32.
 Call DrawCall(Source& source, bool very_long) {
   const DType dtype = source.Pick({kFloat32, kBFloat16, kFloat16});
   const size_t rank = very_long ? 2 : source.Pick({4, 3, 2, 5});
@@ -95,7 +95,7 @@ Call DrawCall(Source& source, bool very_long) {
   const int64_t inner = rank > 3 ? source.Pick({1, 2, 1, 2, 3, 1, 2, 0}) : 1;
   const int64_t key_heads = rank > 2 ? source.Int(1, 2) : 1;
   const int64_t group = rank > 2 ? source.Int(1, 3) : 1;
-  // Around the vector, the strip, the square and the block. At most one size is long.
+  // The sizes straddle the kernels' vector width and tile sizes. At most one size is long.
   int64_t sizes[4];
   for (int64_t& size : sizes) size = source.Pick({1, 2, 3, 8, 4, 5, 8, 9, 13, 4, 2, 0});
   if (source.OneIn(3)) sizes[source.Int(0, 3)] = source.Pick({64, 65, 33, 130, 259});
@@ -108,7 +108,7 @@ Call DrawCall(Source& source, bool very_long) {
   source.Reached("grouped", group > 1 && key_heads > 1);
   source.Reached("several blocks", keys > 256);
 
-  // The query has the whole batch, or else the key has.
+  // Either the query or the key has the full batch sizes, so that the other may be broadcast.
   const bool query_leads = !source.OneIn(4);
   const int64_t heads = key_heads * group;
   Call call{
@@ -148,7 +148,7 @@ class QueryModel {
     const double loose = 2 * relative + rounding + 0x1p-12;
     const auto slack = [](double weight, double factor) { return weight * factor + 0x1p-99; };
 
-    std::vector<Bounded> of_weights(keys);  // Their errors hold magnitudes.
+    std::vector<Bounded> of_weights(keys);  // Here `error` holds a magnitude.
     Bounded mean;
     for (int64_t c = 0; c < value_dim; ++c) {
       const int64_t at = OfQuery(call_.upstream, c);

@@ -13,9 +13,9 @@
 #include "stridewise/core/attention/repair.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/enums.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {
@@ -54,7 +54,7 @@ bool EveryRowIsAligned(const Tensor& tensor, AttentionRole role) {
   return true;
 }
 
-// An operand, beside the tensors that computing it at once would give.
+// A lazy operand, with the tensors that evaluating it eagerly would give.
 struct Twins {
   AttentionOperand lazy;
   Tensor base;
@@ -148,8 +148,7 @@ absl::Status AttentionRepairIsSound(Source& source) {
   const Context& context = DrawContext(source);
   const auto rules = source.Pick({AttentionRules::kKernel, AttentionRules::kInductor,
                                   AttentionRules::kKernel, AttentionRules::kInductorCpu});
-  const auto role =
-      source.Bool() ? static_cast<AttentionRole>(source.Int(0, 5)) : AttentionRole::kMask;
+  const auto role = source.Bool() ? source.PickFrom(kAttentionRoles) : AttentionRole::kMask;
   const auto pass = source.Bool() ? AttentionPass::kBackward : AttentionPass::kForward;
   const int64_t views = source.Int(0, 3);
   SW_ASSIGN_OR_RETURN(Twins twins, DrawBase(source));
@@ -178,7 +177,8 @@ absl::Status AttentionRepairIsSound(Source& source) {
   SW_RETURN_IF_ERROR(CheckCosts(plan, twins, result));
   if (rules == AttentionRules::kKernel) SW_RETURN_IF_ERROR(CheckKernelRules(plan, twins));
 
-  // Inductor lets some views through for their sizes, and objects once it sees their strides.
+  // Inductor accepts some views from their sizes alone, and rejects them once it sees their
+  // strides.
   const bool by_sizes =
       rules == AttentionRules::kInductor && views > 0 && (plan.stores_base || plan.action == kKeep);
   SW_ASSIGN_OR_RETURN(const Tensor again,

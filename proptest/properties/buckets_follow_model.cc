@@ -12,7 +12,6 @@
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {
@@ -33,7 +32,7 @@ BucketOptions DrawOptions(Source& source, int64_t members) {
   return options;
 }
 
-// DDP's rule as a claim about each bucket, and FSDP's about each offset.
+// Checks each bucket against DDP's rule for filling buckets, and each offset against FSDP's rule.
 absl::Status CheckPlan(const BucketPlan& plan, absl::Span<const Tensor> tensors,
                        const BucketOptions& options) {
   const int64_t count = std::ssize(tensors);
@@ -41,7 +40,7 @@ absl::Status CheckPlan(const BucketPlan& plan, absl::Span<const Tensor> tensors,
       options.order.empty() ? model::View::Consecutive({count}).offsets : options.order;
   const auto alone = [&](int64_t i) { return std::ranges::count(options.alone, i) != 0; };
   Ints placed;
-  Ints ranking;  // Of each bucket: what it must be sorted by.
+  Ints ranking;  // For each bucket, the key by which the buckets must be sorted.
   for (int64_t b = 0; b < std::ssize(plan.buckets()); ++b) {
     const auto& [dtype, members, numel] = plan.buckets()[b];
     SW_CLAIM(!members.empty() && tensors[members[0]].dtype() == dtype);

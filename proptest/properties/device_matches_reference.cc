@@ -20,6 +20,7 @@
 #include "stridewise/core/ops/transfer.h"
 #include "stridewise/proptest/devices.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/enums.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
 
@@ -29,13 +30,15 @@ namespace {
 using enum DType;
 using Tensors = std::vector<Tensor>;
 
-// Operands, and what to do with them on either side. It returns any new tensors.
+// Operands, and a function that runs on them on the host or on the device. It returns any new
+// tensors.
 struct Program {
   Tensors operands;
   std::function<absl::StatusOr<Tensors>(const Context&, const Tensors&)> run;
 };
 
-// Every line starts on a vector. `order` runs from the outermost dimension.
+// Draws a tensor in which every innermost run starts on a vector boundary. `order` lists the
+// dimensions from the outermost.
 Tensor Aligned(Source& source, absl::string_view name, IntSpan sizes, DType dtype, IntSpan order) {
   IntVector strides(sizes.size());
   int64_t extent = 1;
@@ -141,10 +144,9 @@ Program DrawRagged(Source& source) {
   for (int32_t& end : ends)
     end = rows += ends.size() > 5 ? source.Pick({1, 0, 2}) : source.Pick({1, 0, 7, 32, 33, 129});
   rows += source.Pick({0, 1, 40});
-  const MxOptions options{static_cast<MxElement>(source.Int(0, 2)),
-                          static_cast<MxRounding>(source.Int(0, 3)),
-                          static_cast<MxNonFinite>(source.Int(0, 1))};
-  const auto layout = static_cast<MxScaleLayout>(source.Int(0, 2));
+  const MxOptions options{source.PickFrom(kMxElements), source.PickFrom(kMxRoundings),
+                          source.PickFrom(kMxNonFiniteRules)};
+  const auto layout = source.PickFrom(kMxScaleLayouts);
   std::vector<MxDirection> directions = {MxDirection::kColumnwise, MxDirection::kRowwise};
   if (source.Bool()) directions.erase(directions.begin() + source.Int(0, 1));
   const int64_t cols = directions.back() == MxDirection::kRowwise ? source.Pick({32, 96, 160, 0})

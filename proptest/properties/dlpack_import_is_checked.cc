@@ -22,7 +22,7 @@ struct Span {
   absl::int128 nbytes = 0;
 };
 
-// By the numbers of the specification.
+// Whether the type is supported. It uses the numeric codes of the DLPack specification.
 bool IsKnown(DLDataType type) {
   const int bits = type.bits;
   const bool wide = bits == 16 || bits == 32 || bits == 64;
@@ -40,14 +40,14 @@ bool IsKnown(DLDataType type) {
   }
 }
 
-// The bytes of a well-formed descriptor.
+// The range of bytes that a descriptor spans, or null if it is malformed.
 std::optional<Span> SpanOf(const DLTensor& tensor) {
   const int device = tensor.device.device_type;
   if ((device != 1 && device != 3 && device != 11) || !IsKnown(tensor.dtype)) return std::nullopt;
   if (tensor.ndim < 0 || tensor.ndim > 16) return std::nullopt;
   if (tensor.ndim > 0 && tensor.shape == nullptr) return std::nullopt;
 
-  // The count bounds the sum of the sizes, which keeps both reaches within 127 bits.
+  // The count bounds the sum of the sizes, which keeps `below` and `above` within 127 bits.
   absl::int128 count = 1;
   absl::int128 below = 0;
   absl::int128 above = 0;
@@ -74,7 +74,7 @@ std::optional<Span> SpanOf(const DLTensor& tensor) {
 }
 
 // Mostly `usual`, so that a case tends to have one flaw at a time.
-int64_t Spoil(Source& source, int64_t usual, int64_t one_in = 12) {
+int64_t UsualOrHostile(Source& source, int64_t usual, int64_t one_in = 12) {
   return source.OneIn(one_in) ? source.HostileInt() : usual;
 }
 
@@ -82,23 +82,23 @@ int64_t Spoil(Source& source, int64_t usual, int64_t one_in = 12) {
 DLTensor DrawDescriptor(Source& source, std::vector<int64_t>& sizes,
                         std::vector<int64_t>& strides) {
   DLTensor tensor = {};
-  tensor.ndim = static_cast<int32_t>(Spoil(source, source.Int(0, 4)));
+  tensor.ndim = static_cast<int32_t>(UsualOrHostile(source, source.Int(0, 4)));
   for (int d = 0; tensor.ndim <= 16 && d < tensor.ndim; ++d) {
-    sizes.push_back(Spoil(source, source.Pick({2, 1, 3, 5, 2, 0})));
-    strides.push_back(Spoil(source, source.Int(-8, 8), 6));
+    sizes.push_back(UsualOrHostile(source, source.Pick({2, 1, 3, 5, 2, 0})));
+    strides.push_back(UsualOrHostile(source, source.Int(-8, 8), 6));
   }
   sizes.shrink_to_fit();
   strides.shrink_to_fit();
   tensor.shape = source.OneIn(16) ? nullptr : sizes.data();
   tensor.strides = source.OneIn(6) ? nullptr : strides.data();
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it is never read.
-  tensor.data = reinterpret_cast<void*>(Spoil(source, 1 << 20, 6));
-  tensor.byte_offset = static_cast<uint64_t>(Spoil(source, 0, 6));
+  tensor.data = reinterpret_cast<void*>(UsualOrHostile(source, 1 << 20, 6));
+  tensor.byte_offset = static_cast<uint64_t>(UsualOrHostile(source, 0, 6));
   tensor.device.device_type = source.OneIn(12) ? DLDeviceType(source.Int(0, 20)) : kDLCPU;
-  tensor.dtype = {kDLFloat, 32, static_cast<uint16_t>(Spoil(source, 1, 24))};
+  tensor.dtype = {kDLFloat, 32, static_cast<uint16_t>(UsualOrHostile(source, 1, 24))};
   if (source.OneIn(4)) {
     tensor.dtype.code = static_cast<uint8_t>(source.Int(0, 20));
-    tensor.dtype.bits = static_cast<uint8_t>(Spoil(source, source.Pick({8, 16, 32, 64})));
+    tensor.dtype.bits = static_cast<uint8_t>(UsualOrHostile(source, source.Pick({8, 16, 32, 64})));
   }
   SW_LOG(source, "import(rank ", tensor.ndim, ", sizes ", FormatInts(sizes), ", strides ",
          tensor.strides == nullptr ? "null" : FormatInts(strides), ", data ",
@@ -138,9 +138,9 @@ absl::Status DLPackImportIsChecked(Source& source) {
   }
   DLManagedTensorVersioned managed = {};
   managed.dl_tensor = tensor;
-  managed.version = {static_cast<uint32_t>(Spoil(source, 1)),
-                     static_cast<uint32_t>(Spoil(source, 0))};
-  managed.flags = static_cast<uint64_t>(Spoil(source, 0));
+  managed.version = {static_cast<uint32_t>(UsualOrHostile(source, 1)),
+                     static_cast<uint32_t>(UsualOrHostile(source, 0))};
+  managed.flags = static_cast<uint64_t>(UsualOrHostile(source, 0));
   return CheckImport(source, managed, managed.version.major == 1 ? SpanOf(tensor) : std::nullopt);
 }
 

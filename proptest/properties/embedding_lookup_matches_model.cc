@@ -11,8 +11,9 @@
 #include "stridewise/core/embedding/lookup.h"
 #include "stridewise/core/numeric/element.h"
 #include "stridewise/core/ops/copy.h"
-#include "stridewise/proptest/embedding_model.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/enums.h"
+#include "stridewise/proptest/models/embedding.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
 
@@ -45,12 +46,13 @@ struct Request {
 
 Request DrawRequest(Source& source, const EmbeddingModel& model, bool one_dim) {
   Random random(source);
-  Request request{source.Pick({1, 2, 3, 7, 0}),
-                  static_cast<Pooling>(source.Int(0, one_dim ? 2 : 1)),
-                  {},
-                  {},
-                  {},
-                  {}};
+  Request request{
+      source.Pick({1, 2, 3, 7, 0}),
+      one_dim ? source.PickFrom(kPoolings) : source.Pick({Pooling::kSum, Pooling::kMean}),
+      {},
+      {},
+      {},
+      {}};
   const auto below = [&](int64_t limit) {
     return static_cast<int64_t>(random.Next() % (limit + 1)) - 1;
   };

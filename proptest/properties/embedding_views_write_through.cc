@@ -15,8 +15,9 @@
 #include "stridewise/core/embedding/convert.h"
 #include "stridewise/core/numeric/element.h"
 #include "stridewise/core/ops/copy.h"
-#include "stridewise/proptest/embedding_model.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/enums.h"
+#include "stridewise/proptest/models/embedding.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
 
@@ -80,12 +81,13 @@ absl::Status Scribble(Source& source, const Context& context, const Tensor& view
 }
 
 absl::Status CheckViews(Source& source, const Context& context, const EmbeddingTables& tables,
-                        const EmbeddingModel& model, int mode, Bytes& wanted) {
+                        const EmbeddingModel& model, EmbeddingSplit mode, Bytes& wanted) {
   for (int64_t t = 0; t < std::ssize(model.tables); ++t) {
     const Table& table = model.tables[t];
-    const absl::StatusOr<EmbeddingViews> views = tables.Split(t, static_cast<EmbeddingSplit>(mode));
-    const int header = mode == 0 ? 0 : table.header;
-    if (mode == 2 && header != 0 && (table.pitch % 2 != 0 || table.offset % 2 != 0)) {
+    const absl::StatusOr<EmbeddingViews> views = tables.Split(t, mode);
+    const int header = mode == EmbeddingSplit::kWholeRows ? 0 : table.header;
+    if (mode == EmbeddingSplit::kScaleAndBias && header != 0 &&
+        (table.pitch % 2 != 0 || table.offset % 2 != 0)) {
       source.Reached("odd rows");
       SW_CLAIM(absl::StrContains(views.status().message(), "row_alignment"));
       continue;
@@ -95,9 +97,10 @@ absl::Status CheckViews(Source& source, const Context& context, const EmbeddingT
       return Scribble(source, context, view, dtype, table, first, width, wanted);
     };
     SW_CLAIM(views->scale.has_value() == (header != 0) &&
-             views->bias.has_value() == (header != 0 && mode == 2));
-    SW_RETURN_IF_ERROR(scribble(views->weights, kUInt8, header,
-                                mode == 0 ? table.pitch : table.row_bytes - header));
+             views->bias.has_value() == (header != 0 && mode == EmbeddingSplit::kScaleAndBias));
+    SW_RETURN_IF_ERROR(
+        scribble(views->weights, kUInt8, header,
+                 mode == EmbeddingSplit::kWholeRows ? table.pitch : table.row_bytes - header));
     if (views->bias) {
       source.Reached("scale and bias of several rows", table.rows > 1);
       SW_RETURN_IF_ERROR(scribble(*views->scale, kFloat16, 0, 2));
@@ -227,11 +230,11 @@ absl::Status EmbeddingViewsWriteThrough(Source& source) {
   SW_CLAIM(got == wanted, "at byte ", std::ranges::mismatch(got, wanted).in1 - got.begin());
 
   SW_RETURN_IF_ERROR(CheckPrepacked(source, context, *tables, model, formats));
-  const int mode = static_cast<int>(source.Int(0, 2));
+  const EmbeddingSplit mode = source.PickFrom(kEmbeddingSplits);
   SW_RETURN_IF_ERROR(CheckViews(source, context, *tables, model, mode, wanted));
   SW_RETURN_IF_ERROR(
       CheckStateDict(source, context, *tables,
-                     mode == 2 ? std::nullopt : std::optional(static_cast<EmbeddingSplit>(mode))));
+                     mode == EmbeddingSplit::kScaleAndBias ? std::nullopt : std::optional(mode)));
   return CheckOtherFormats(source, context, *tables, model);
 }
 

@@ -12,7 +12,6 @@
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {

@@ -14,8 +14,8 @@
 #include "stridewise/core/cost/measure.h"
 #include "stridewise/core/sharding/local_layout.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/models/sharding.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/sharding_model.h"
 
 namespace stridewise::proptest {
 namespace {
@@ -37,7 +37,7 @@ struct Case {
   std::function<Operation(const Specs&)> make;
 };
 
-// `size(unit)` draws one, which is often a multiple of `unit`.
+// `size(unit)` draws a size, which is often a multiple of `unit`.
 Case DrawCase(Source& source, const std::function<int64_t(int64_t)>& size) {
   const DType wide = source.Pick({kBFloat16, kFloat32, kFloat16});
   const bool mx = source.Bool();
@@ -137,7 +137,8 @@ absl::Status CheckAgainstEachDevice(Source& source, const Case& drawn, const Spe
     if (number == 0) SW_CLAIM(own->time_us == estimate->time_us && own->shards == estimate->shards);
     flops += own->flops;
   }
-  // Blocks and groups of heads are the one thing that no device can judge alone.
+  // If every device accepts its part, the estimate may be refused only for a cut through a block or
+  // a group of heads, which no single device can see.
   SW_CLAIM(estimate.ok() || absl::StrContains(estimate.status().message(), "must be cut at"),
            estimate.status().message());
   SW_CLAIM(!estimate.ok() || flops == drawn.flops * copies, flops);

@@ -18,16 +18,16 @@
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/enums.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {
 
 using enum DType;
 
-// One operand twice, with the same values.
+// The same values in two operands: one spread over gigabytes, and one dense.
 struct Twins {
   Operand far;
   Operand dense;
@@ -44,7 +44,7 @@ Layout DrawFarLayout(Source& source, IntSpan sizes, DType dtype) {
     source.Reached("far offset");
     return Layout::Make(sizes, strides, near.offset() + distance).value();
   }
-  // Either each step is far, or only their sum is.
+  // Either a single stride covers the distance, or only the sum of the strides does.
   const int64_t steps = sizes[dim] <= 3 && source.Bool() ? 1 : sizes[dim] - 1;
   strides[dim] = (distance / steps + source.Int(1, 3)) * (source.OneIn(3) ? -1 : 1);
   source.Reached(steps == 1 ? "far stride" : "far sum");
@@ -89,8 +89,8 @@ absl::Status Compare(const Context& context, std::vector<const Twins*> outputs, 
 }
 
 absl::Status CheckMx(Source& source, const Context& fast, const Twins& values) {
-  const MxOptions options{static_cast<MxElement>(source.Int(0, 2))};
-  const auto direction = static_cast<MxDirection>(source.Int(0, 1));
+  const MxOptions options{source.PickFrom(kMxElements)};
+  const auto direction = source.PickFrom(kMxDirections);
   const IntSpan sizes = values.far.tensor.sizes();
   SW_ASSIGN_OR_RETURN(
       const Twins data,

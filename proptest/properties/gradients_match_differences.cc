@@ -17,7 +17,6 @@
 #include "stridewise/core/tensor/access.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {
@@ -26,7 +25,7 @@ using autograd::Variable;
 using model::Ints;
 using model::View;
 
-// Arithmetic on single numbers, each named by its position.
+// A graph of scalar operations. A number is identified by its position in the graph.
 class Circuit {
  public:
   int64_t Input(double value) { return Append({'=', 0, 0, value}); }
@@ -63,7 +62,7 @@ class Circuit {
 
 // The memory under a base and its views.
 struct Buffer {
-  Ints numbers;  // At each offset.
+  Ints numbers;  // The number of the circuit that each offset holds.
   bool drawn = false;
   bool requires_grad = false;
   uint32_t needs = 0;  // A bit for each Saved that backward from here would read.

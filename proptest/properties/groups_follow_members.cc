@@ -11,6 +11,7 @@
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/testing/counting_allocator.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/enums.h"
 #include "stridewise/proptest/property.h"
 
 namespace stridewise::proptest {
@@ -86,16 +87,15 @@ absl::Status CheckMembers(const Context& context, const GroupedTensor& plain,
 absl::Status CheckQuantize(Source& source, const GroupedTensor& plain) {
   const Context& context = DrawContext(source);
   const GroupLayout& layout = plain.layout();
-  const MxOptions options{static_cast<MxElement>(source.Int(0, 2))};
+  const MxOptions options{source.PickFrom(kMxElements)};
   const int64_t directions = source.Int(1, 3);
   std::optional<MxBuffers> buffers[2];
   std::vector<Tensor> spares;
   for (const int d : {0, 1}) {
     if ((directions >> d) % 2 == 0) continue;
-    const auto scale_layout = static_cast<MxScaleLayout>(source.Int(0, 2));
+    const auto scale_layout = source.PickFrom(kMxScaleLayouts);
     source.Log("element=", options.element, ", direction=", d, ", layout=", scale_layout);
-    SW_ASSIGN_OR_RETURN(const auto offsets,
-                        MxScaleOffsets(layout, static_cast<MxDirection>(d), scale_layout));
+    SW_ASSIGN_OR_RETURN(const auto offsets, MxScaleOffsets(layout, kMxDirections[d], scale_layout));
     const int64_t per_byte = MxElementsPerByte(options.element);
     const Tensor data = DrawOperand(source, "data", {layout.capacity() / per_byte},
                                     MxDataType(options.element), Repeats::kNever)
@@ -140,7 +140,7 @@ absl::Status CheckAliases(Source& source, const GroupedTensor& plain) {
       aliases.push_back(source.Bool() ? chosen.Detach() : *chosen.View(plain.layout().sizes()));
     } else if (action == 1 && aliases.size() > 1) {
       aliases.erase(aliases.begin() + index);
-      continue;  // `chosen` holds it until here.
+      continue;  // `chosen` keeps the alias alive until here.
     } else if (action == 2) {
       SW_RETURN_IF_ERROR(chosen.Release());
       released = true;

@@ -35,7 +35,7 @@ absl::Status Return(Call& call, const char* name, const absl::StatusOr<Tensor>& 
   return absl::OkStatus();
 }
 
-// A refusal would count as clean, and these kernels have no reason for one.
+// The checker does not count a refusal as a failure, but these kernels have no reason to refuse.
 template <typename Function>
 void Run(Kernel& kernel, Function function) {
   kernel.options.rtol = 0;

@@ -124,7 +124,7 @@ absl::Status CheckSum(double got, const double* a, const double* b, int64_t b_st
                       DType dtype) {
   double exact = 0;
   double magnitude = 0;
-  double flushed = 0;  // What dot instructions may drop.
+  double flushed = 0;  // The terms that dot-product instructions may flush to zero.
   for (int64_t k = 0; k < depth; ++k) {
     const double x = a[k];
     const double y = b[k * b_stride];
@@ -184,7 +184,7 @@ absl::Status CheckProduct(Source& source, const Context& context, const Factor& 
                        absl::StrCat("at (", i / cols, ", ", i % cols, ")"));
   }
 
-  // Wild MX values may lie below what a bfloat16 copy can hold.
+  // Unrestricted (`wild`) MX values may be smaller than a bfloat16 copy can hold.
   if (wild || got.empty() || depth == 0) return absl::OkStatus();
   const int64_t row = source.Int(0, rows - 1);
   SW_ASSIGN_OR_RETURN(const std::vector<double> alone, RowAlone(context, a, b, row, dtype));
@@ -227,7 +227,7 @@ absl::Status MatmulKeepsItsBound(Source& source) {
   source.Log("kernel: ", kernel == 7 ? "reference" : kernel >= 5 ? "bfloat16 dot" : "default");
   source.Reached("bfloat16 dot", &context == &dot);
 
-  // Around the tile, the block, the square and the panel. At most one size is long.
+  // The sizes straddle the kernels' tile, block and panel sizes. At most one size is long.
   int64_t sizes[3];
   for (int64_t& size : sizes) size = source.Pick({1, 2, 7, 32, 0, 13, 33, 64, 66, 32, 64, 5});
   if (source.OneIn(4)) sizes[source.Int(0, 2)] = source.Pick({96, 129, 160, 288});

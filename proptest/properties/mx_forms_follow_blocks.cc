@@ -10,6 +10,7 @@
 #include "stridewise/core/numeric/element.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/enums.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
 
@@ -185,7 +186,7 @@ absl::Status CheckDequantize(Source& source, const Context& context, const Form&
 
   MxTensor mx = in.mx();
   if (source.OneIn(3)) {
-    const auto layout = static_cast<MxScaleLayout>(source.Int(0, 2));
+    const auto layout = source.PickFrom(kMxScaleLayouts);
     source.Log("convert_mx_scales(", layout, ")");
     source.Reached("converted");
     SW_ASSIGN_OR_RETURN(mx, ConvertMxScales(context, mx, layout));
@@ -203,9 +204,9 @@ absl::Status MxFormsFollowBlocks(Source& source) {
   Form form{.stack = source.Pick({1, 1, 1, 2, 3, 0}),
             .rows = source.Pick({1, 2, 5, 31, 32, 33, 64, 70, 131, 0}),
             .cols = source.Pick({1, 6, 32, 63, 64, 96, 130, 288, 0}),
-            .element = static_cast<MxElement>(source.Int(0, 2)),
-            .direction = static_cast<MxDirection>(source.Int(0, 1)),
-            .layout = static_cast<MxScaleLayout>(source.Int(0, 2))};
+            .element = source.PickFrom(kMxElements),
+            .direction = source.PickFrom(kMxDirections),
+            .layout = source.PickFrom(kMxScaleLayouts)};
   if (form.rows <= 2 && form.stack == 1 && source.OneIn(4)) form.cols += 4096;
   form.cols = Up(form.cols, form.rowwise() ? 32 : form.per_byte());
   source.Log("element=", form.element, ", direction=", form.direction, ", layout=", form.layout);

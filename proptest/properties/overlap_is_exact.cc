@@ -7,7 +7,6 @@
 #include "stridewise/core/layout/overlap.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {

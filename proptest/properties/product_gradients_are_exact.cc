@@ -70,13 +70,14 @@ absl::StatusOr<Variable> MaybeQuantize(Source& source, const Context& context, c
 
 absl::StatusOr<Factor> AsFactor(Source& source, const Context& context, const Stack& stack) {
   Variable x = stack.leaf;
-  if (stack.stacked) {  // Offsets may not cut a block, and they cut no stack.
+  // Only a stack is quantized: offsets must not split a block, and they never split a stack.
+  if (stack.stacked) {
     SW_ASSIGN_OR_RETURN(x, MaybeQuantize(source, context, x, x.tensor().sizes().back()));
   }
   return stack.transposed ? autograd::Transposed(x) : x;
 }
 
-// The same group by way of its buffer or of its members, which have no room for spare rows.
+// Sometimes rebuilds the group from its buffer, or from its members if it has no spare rows.
 absl::StatusOr<Variable> MaybeRebuild(Source& source, const Context& context,
                                       const Variable& group) {
   const GroupLayout& layout = group.group().layout();
@@ -142,7 +143,8 @@ absl::Status ProductGradientsAreExact(Source& source) {
   const int64_t groups = source.Int(1, 3);
   IntVector lengths;
   std::vector<int32_t> ends;
-  std::vector<int64_t> owner;  // Of each position along the cut, or -1 if spare.
+  // The group of each position along the divided dimension, or -1 if it is spare.
+  std::vector<int64_t> owner;
   for (int64_t g = 0; g < groups; ++g) {
     lengths.push_back(source.Int(0, 3));
     owner.insert(owner.end(), lengths.back(), g);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "stridewise/core/sharding/redistribute.h"
+#include "stridewise/proptest/models/sharding.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/sharding_model.h"
 
 namespace stridewise::proptest {
 namespace {

@@ -34,7 +34,7 @@ struct Record {
   int64_t end;
 };
 
-// A file before it is spelled out.
+// The description of a file, before it is serialised.
 struct Sketch {
   std::vector<Record> records;
   int64_t data_bytes = 0;
@@ -58,8 +58,8 @@ Sketch DrawSoundSketch(Source& source) {
   return sketch;
 }
 
-// Returns whether the sketch is now certainly unsound.
-bool Spoil(Source& source, Sketch& sketch) {
+// Damages the sketch, and returns whether it is now certain to be invalid.
+bool Corrupt(Source& source, Sketch& sketch) {
   if (sketch.records.empty()) return false;
   Record& record = sketch.records[source.Int(0, std::ssize(sketch.records) - 1)];
   const bool empty = record.begin == record.end;
@@ -151,11 +151,11 @@ absl::Status CheckTiling(const SafetensorsFile& file, const std::vector<std::byt
 }
 
 absl::Status SafetensorsReaderIsSafe(Source& source) {
-  enum Kind : uint8_t { kSound, kSpoiled, kScribbled, kCut, kAnyHeader, kAnyBytes };
+  enum Kind : uint8_t { kSound, kCorrupted, kScribbled, kCut, kAnyHeader, kAnyBytes };
   const auto kind =
-      source.Pick({kSound, kSpoiled, kSpoiled, kScribbled, kCut, kAnyHeader, kAnyBytes});
+      source.Pick({kSound, kCorrupted, kCorrupted, kScribbled, kCut, kAnyHeader, kAnyBytes});
   Sketch sketch = kind == kAnyBytes ? Sketch() : DrawSoundSketch(source);
-  const bool flawed = kind == kCut || (kind == kSpoiled && Spoil(source, sketch));
+  const bool flawed = kind == kCut || (kind == kCorrupted && Corrupt(source, sketch));
   std::string header = kind == kAnyHeader ? Text(source.Bytes(4096)) : DrawHeader(source, sketch);
   if (kind == kScribbled) Scribble(source, header);
   std::string text =

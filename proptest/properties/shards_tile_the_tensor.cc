@@ -9,8 +9,8 @@
 #include "stridewise/core/sharding/local_layout.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/model.h"
+#include "stridewise/proptest/models/sharding.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/sharding_model.h"
 
 namespace stridewise::proptest {
 namespace {

@@ -9,8 +9,8 @@
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/view_step.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {

@@ -17,8 +17,8 @@
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/tensor/access.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/view_step.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/proptest/view_step.h"
 
 namespace stridewise::proptest {
 namespace {
@@ -311,7 +311,8 @@ class Machine {
     return absl::OkStatus();
   }
 
-  // The pointer must have stayed good through all that happened since, the last drop included.
+  // The pinned pointer must still be valid, whatever has happened since, even if the last view was
+  // dropped.
   absl::Status Unpin(Variable& /*x*/) {
     if (pins_.empty()) return absl::OkStatus();
     source_.Log("read(pins.pop())");

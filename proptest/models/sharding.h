@@ -1,7 +1,8 @@
-// Meshes and placements to draw, and sharding done the slow way: by dealing out lists of indices.
+// Draws meshes and placements, and is the oracle for sharding, which it does by dealing out lists
+// of indices.
 
-#ifndef STRIDEWISE_PROPTEST_SHARDING_MODEL_H_
-#define STRIDEWISE_PROPTEST_SHARDING_MODEL_H_
+#ifndef STRIDEWISE_PROPTEST_MODELS_SHARDING_H_
+#define STRIDEWISE_PROPTEST_MODELS_SHARDING_H_
 
 #include <cstdint>
 #include <vector>
@@ -11,10 +12,12 @@
 
 namespace stridewise::proptest {
 
-// Of up to four dimensions and 48 devices. Logs it.
+// Draws and logs a mesh of up to four dimensions and 48 devices.
 Mesh DrawMesh(Source& source);
 
-// For a tensor of `rank`. Mostly shards, some of which count from the end.
+Placement::Reduction DrawReduction(Source& source);
+
+// Draws placements for a tensor of `rank`. Most are shards, some with a negative dimension.
 Placements DrawPlacements(Source& source, const Mesh& mesh, int64_t rank);
 
 namespace model {
@@ -23,7 +26,8 @@ namespace model {
 using Indices = std::vector<int64_t>;
 using Holding = std::vector<Indices>;
 
-// Piece `index`, when each of `count` pieces takes as few as leaves none over.
+// Cuts `indices` into `count` pieces of ceil(size / count), the last of which may be short or
+// empty, and returns piece `index`.
 Indices Deal(const Indices& indices, int64_t count, int64_t index);
 
 Holding HoldingOf(IntSpan sizes, const Mesh& mesh, PlacementSpan placements, IntSpan coordinate);
@@ -31,4 +35,4 @@ Holding HoldingOf(IntSpan sizes, const Mesh& mesh, PlacementSpan placements, Int
 }  // namespace model
 }  // namespace stridewise::proptest
 
-#endif  // STRIDEWISE_PROPTEST_SHARDING_MODEL_H_
+#endif  // STRIDEWISE_PROPTEST_MODELS_SHARDING_H_

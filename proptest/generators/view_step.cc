@@ -1,4 +1,4 @@
-#include "stridewise/proptest/view_step.h"
+#include "stridewise/proptest/generators/view_step.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -15,11 +15,38 @@ namespace {
 
 using model::Ints;
 
-// Past these, a program takes only steps that do not grow the view.
+// Past these limits, only steps that do not grow the view are drawn.
 constexpr int64_t kRankLimit = 7;
 constexpr int64_t kElementLimit = 256;
 
-// Each method draws arguments, some of them bad, and gives both answers.
+enum class Step : uint8_t {
+  kDetach,
+  kRegroup,
+  kPermute,
+  kSqueeze,
+  kTranspose,
+  kNarrow,
+  kSlice,
+  kSelect,
+  kDiagonal,
+  kFlip,
+  kSplit,
+  kRegroupUnlessScalar,
+  kExpand,
+  kUnsqueeze,
+  kUnfold,
+};
+
+// Saved tapes depend on this order. The last kGrowingSteps can add dimensions or elements.
+constexpr Step kSteps[] = {Step::kDetach,  Step::kRegroup,   Step::kPermute,
+                           Step::kSqueeze, Step::kTranspose, Step::kNarrow,
+                           Step::kSlice,   Step::kSelect,    Step::kDiagonal,
+                           Step::kFlip,    Step::kSplit,     Step::kRegroupUnlessScalar,
+                           Step::kExpand,  Step::kUnsqueeze, Step::kUnfold};
+constexpr int64_t kGrowingSteps = 3;
+
+// Each operation draws its arguments, some of them invalid, and returns both the library's answer
+// and the model's.
 class Stepper {
  public:
   struct Outcome {
@@ -37,25 +64,49 @@ class Stepper {
 
   Outcome Draw() {
     const bool small = m_.rank() < kRankLimit && std::ssize(m_.offsets) <= kElementLimit;
-    const int64_t choice = source_.Int(0, small ? 14 : 11);
-    if (choice == 1) return Regroup();
-    if (choice == 2) return Permute();
-    if (choice == 3) return Squeeze();
-    if (choice == 12) return Expand();
-    if (choice == 13) return Unsqueeze();
-    if (choice == 0 || m_.rank() == 0) return Detach();
-    const int64_t dim = source_.Int(0, m_.rank() - 1);
-    if (choice == 4) return Transpose(dim);
-    if (choice == 5) return Narrow(dim);
-    if (choice == 6) return Slice(dim);
-    if (choice == 7) return Select(dim);
-    if (choice == 8) return Diagonal(dim);
-    if (choice == 9) return Flip(dim);
-    if (choice == 10) return Split(dim);
-    return choice == 11 ? Regroup() : Unfold(dim);
+    const int64_t count = std::ssize(kSteps) - (small ? 0 : kGrowingSteps);
+    switch (kSteps[source_.Int(0, count - 1)]) {
+      case Step::kRegroup:
+        return Regroup();
+      case Step::kPermute:
+        return Permute();
+      case Step::kSqueeze:
+        return Squeeze();
+      case Step::kExpand:
+        return Expand();
+      case Step::kUnsqueeze:
+        return Unsqueeze();
+      case Step::kTranspose:
+        return AlongDrawnDim([&](int64_t dim) { return Transpose(dim); });
+      case Step::kNarrow:
+        return AlongDrawnDim([&](int64_t dim) { return Narrow(dim); });
+      case Step::kSlice:
+        return AlongDrawnDim([&](int64_t dim) { return Slice(dim); });
+      case Step::kSelect:
+        return AlongDrawnDim([&](int64_t dim) { return Select(dim); });
+      case Step::kDiagonal:
+        return AlongDrawnDim([&](int64_t dim) { return Diagonal(dim); });
+      case Step::kFlip:
+        return AlongDrawnDim([&](int64_t dim) { return Flip(dim); });
+      case Step::kSplit:
+        return AlongDrawnDim([&](int64_t dim) { return Split(dim); });
+      case Step::kUnfold:
+        return AlongDrawnDim([&](int64_t dim) { return Unfold(dim); });
+      case Step::kRegroupUnlessScalar:  // Saved tapes hold a dimension for it, which is ignored.
+        return AlongDrawnDim([&](int64_t /*dim*/) { return Regroup(); });
+      case Step::kDetach:
+        break;
+    }
+    return Detach();
   }
 
  private:
+  // A scalar has no dimension to draw, and is detached instead.
+  template <typename Function>
+  Outcome AlongDrawnDim(Function step) {
+    return m_.rank() == 0 ? Detach() : step(source_.Int(0, m_.rank() - 1));
+  }
+
   void Note(absl::string_view operation, IntSpan arguments) {
     source_.Reached(operation);
     SW_LOG(source_, result_name_, " = ", input_name_, ".", operation, FormatInts(arguments));
@@ -187,12 +238,6 @@ class Stepper {
 };
 
 }  // namespace
-
-model::Ints ToInts(IntSpan values) { return {values.begin(), values.end()}; }
-
-model::View ModelOf(const Layout& layout) {
-  return model::View::Strided(ToInts(layout.sizes()), ToInts(layout.strides()), layout.offset());
-}
 
 absl::StatusOr<std::optional<ModelledTensor>> DrawViewStep(Source& source,
                                                            absl::string_view result_name,

@@ -1,8 +1,8 @@
 // The oracle for embedding tables: FBGEMM's arrangement and arithmetic, worked out again from their
 // definitions. Of the library it uses only the float16 codec, which has exhaustive tests.
 
-#ifndef STRIDEWISE_PROPTEST_EMBEDDING_MODEL_H_
-#define STRIDEWISE_PROPTEST_EMBEDDING_MODEL_H_
+#ifndef STRIDEWISE_PROPTEST_MODELS_EMBEDDING_H_
+#define STRIDEWISE_PROPTEST_MODELS_EMBEDDING_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -18,7 +18,7 @@ namespace stridewise::proptest {
 struct EmbeddingModel {
   struct Table : EmbeddingSpec {
     int bits;
-    int header;  // In bytes, as are the others.
+    int header;  // This and the members below count bytes.
     int64_t row_bytes;
     int64_t pitch;
     int64_t offset;
@@ -29,7 +29,7 @@ struct EmbeddingModel {
 
   std::vector<EmbeddingSpec> Specs() const { return {tables.begin(), tables.end()}; }
 
-  // A row without its padding, or null if it must be refused.
+  // Quantizes one row, without its padding. Returns null if the library must refuse it.
   std::optional<std::vector<std::byte>> Quantize(const Table& table,
                                                  absl::Span<const float> values) const;
 
@@ -46,4 +46,4 @@ struct EmbeddingModel {
 
 }  // namespace stridewise::proptest
 
-#endif  // STRIDEWISE_PROPTEST_EMBEDDING_MODEL_H_
+#endif  // STRIDEWISE_PROPTEST_MODELS_EMBEDDING_H_

@@ -1,4 +1,4 @@
-#include "stridewise/proptest/embedding_model.h"
+#include "stridewise/proptest/models/embedding.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "stridewise/proptest/sharding_model.h"
+#include "stridewise/proptest/models/sharding.h"
 
 #include <cstdint>
 #include <numeric>
@@ -18,13 +18,17 @@ Mesh DrawMesh(Source& source) {
   return *Mesh::Make(sizes);
 }
 
+Placement::Reduction DrawReduction(Source& source) {
+  using enum Placement::Reduction;
+  return source.Pick({kSum, kAvg, kMin, kMax, kProduct});
+}
+
 Placements DrawPlacements(Source& source, const Mesh& mesh, int64_t rank) {
   Placements placements(mesh.rank());
   for (Placement& placement : placements) {
     const int64_t kind = source.Int(0, 5);
     if (kind == 5) {
-      placement =
-          Partial(static_cast<Placement::Reduction>(source.OneIn(4) ? source.Int(0, 4) : 0));
+      placement = Partial(source.OneIn(4) ? DrawReduction(source) : Placement::Reduction::kSum);
     } else if (kind > 0 && rank > 0) {
       placement = Shard(source.Int(-rank, rank - 1));
     }

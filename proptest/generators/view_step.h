@@ -1,7 +1,7 @@
 // Draws one view operation, and applies it to a tensor and to its model.
 
-#ifndef STRIDEWISE_PROPTEST_VIEW_STEP_H_
-#define STRIDEWISE_PROPTEST_VIEW_STEP_H_
+#ifndef STRIDEWISE_PROPTEST_GENERATORS_VIEW_STEP_H_
+#define STRIDEWISE_PROPTEST_GENERATORS_VIEW_STEP_H_
 
 #include <optional>
 
@@ -19,11 +19,6 @@ struct ModelledTensor {
   model::View view;
 };
 
-model::Ints ToInts(IntSpan values);
-
-// The offsets that `layout` claims, by the model's arithmetic.
-model::View ModelOf(const Layout& layout);
-
 // Logs "RESULT = INPUT.operation(...)". Fails unless the library and the model both refuse, which
 // gives null, or agree on the sizes and on every offset. Reaches the kinds "view refused" and the
 // name of each operation.
@@ -34,4 +29,4 @@ absl::StatusOr<std::optional<ModelledTensor>> DrawViewStep(Source& source,
 
 }  // namespace stridewise::proptest
 
-#endif  // STRIDEWISE_PROPTEST_VIEW_STEP_H_
+#endif  // STRIDEWISE_PROPTEST_GENERATORS_VIEW_STEP_H_

@@ -1,0 +1,29 @@
+load("//tools/build:defs.bzl", "sw_library")
+
+# The oracles of single features. The oracle for views, which most properties use, is //proptest:model.
+package(default_visibility = [
+    "//proptest/calls:__pkg__",
+    "//proptest/properties:__pkg__",
+])
+
+sw_library(
+    name = "embedding",
+    srcs = ["embedding.cc"],
+    hdrs = ["embedding.h"],
+    deps = [
+        "//core/embedding",
+        "//core/numeric",
+        "//proptest:property",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+sw_library(
+    name = "sharding",
+    srcs = ["sharding.cc"],
+    hdrs = ["sharding.h"],
+    deps = [
+        "//core/sharding",
+        "//proptest:property",
+    ],
+)
