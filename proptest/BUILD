@@ -1,6 +1,12 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
 
-package(default_visibility = ["//:__subpackages__"])
+package(default_visibility = [
+    "//docs:__pkg__",
+    "//fuzz:__subpackages__",
+    "//proptest:__subpackages__",
+    "//tools/cli:__subpackages__",
+    "//tools/gpu_check:__pkg__",
+])
 
 sw_library(
     name = "property",
@@ -44,15 +50,42 @@ sw_library(
     deps = [
         ":property",
         ":rapidcheck_engine",
-        "@abseil-cpp//absl/strings",
+        ":test_flags",
+        "//tools/support:flags",
+        "@abseil-cpp//absl/strings:string_view",
     ],
     alwayslink = True,
 )
 
 sw_library(
+    name = "test_flags",
+    srcs = ["test_flags.cc"],
+    hdrs = ["test_flags.h"],
+    visibility = ["//proptest/layouts:__pkg__"],
+    deps = [
+        "//tools/support:flags",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+sw_test(
+    name = "test_flags_test",
+    deps = [
+        ":test_flags",
+        "//tools/support:flags",
+    ],
+)
+
+sw_library(
     name = "libfuzzer_main",
     srcs = ["libfuzzer_main.cc"],
-    deps = [":property"],
+    deps = [
+        ":property",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
     alwayslink = True,
 )
 

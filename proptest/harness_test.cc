@@ -57,11 +57,11 @@ TEST(RapidCheckEngine, ShrinksAFailureToAProgramThatReplays) {
   EXPECT_THAT(report, HasSubstr("    add(\\x1blarge)\n"));
   EXPECT_THAT(report, HasSubstr("the sum is 300\n"));
 
-  const std::string command = "Replay: ./bazelw run //demo:sums_test -- ";
+  const std::string command = "Replay: ./bazelw run //demo:sums_test -- --replay=";
   ASSERT_TRUE(report.starts_with(command)) << report;
-  const std::string flag = report.substr(command.size(), report.find('\n') - command.size());
+  const std::string hex = report.substr(command.size(), report.find('\n') - command.size());
   std::ostringstream replayed;
-  EXPECT_EQ(ReplayFromFlag(property, flag, "_test", replayed), 1);
+  EXPECT_EQ(ReplayHex(property, hex, "_test", replayed), 1);
   EXPECT_EQ(replayed.str(), report);
 }
 
@@ -92,7 +92,7 @@ TEST(Corpus, ReadsAFileSavedOnWindowsAndNamesABadLine) {
                          "00Ff  # a comment\r\n\r\n  ffff\r\n";
   EXPECT_THAT(Ok(ReadCorpus(path)), ElementsAre(ElementsAre(0, 255), ElementsAre(255, 255)));
   std::ostringstream out;
-  EXPECT_EQ(ReplayFromFlag({"P", "//p", SumsStayUnder300, {}}, "--corpus=" + path, "", out), 1);
+  EXPECT_EQ(ReplayCorpus({"P", "//p", SumsStayUnder300, {}}, path, "", out), 1);
   std::ofstream(path) << "00\nabc\n";
   EXPECT_THAT(ReadCorpus(path), Fails(testing::kInvalidArgument, "tapes.txt:2"));
 }

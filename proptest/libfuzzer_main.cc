@@ -4,7 +4,10 @@
 #include <cstdint>
 #include <cstdlib>
 #include <iostream>
+#include <string>
 
+#include "absl/strings/string_view.h"
+#include "absl/strings/strip.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/replay.h"
 
@@ -17,10 +20,16 @@ extern "C" const char* __asan_default_options() {
 }
 
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
+  // The command line is libFuzzer's, which ignores flags with two dashes. So only these two are
+  // picked out, and support::ParseFlags, which would refuse libFuzzer's own, is not used.
+  const proptest::Property& property = proptest::TheProperty();
   for (int i = 1; i < *argc; ++i) {
-    if (const auto status =
-            proptest::ReplayFromFlag(proptest::TheProperty(), (*argv)[i], "_fuzzer", std::cout)) {
-      std::exit(*status);
+    absl::string_view word = (*argv)[i];
+    if (absl::ConsumePrefix(&word, "--replay=")) {
+      std::exit(proptest::ReplayHex(property, word, "_fuzzer", std::cout));
+    }
+    if (absl::ConsumePrefix(&word, "--corpus=")) {
+      std::exit(proptest::ReplayCorpus(property, std::string(word), "_fuzzer", std::cout));
     }
   }
   return 0;

@@ -3,13 +3,17 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
+#include <filesystem>
 #include <iostream>
+#include <optional>
+#include <string>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/string_view.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/rapidcheck_engine.h"
 #include "stridewise/proptest/replay.h"
+#include "stridewise/proptest/test_flags.h"
+#include "stridewise/tools/support/flags.h"
 
 // Defined only under a sanitizer.
 extern "C" __attribute__((weak)) void __sanitizer_set_death_callback(void (*callback)());
@@ -43,21 +47,17 @@ void ReportCrashes() {
 int Main(int argc, char** argv) {
   int runs = 1000;
   uint64_t seed = 1;
-  for (int i = 1; i < argc; ++i) {
-    absl::string_view argument = argv[i];
-    if (const auto status = ReplayFromFlag(TheProperty(), argument, "_test", std::cout)) {
-      return *status;
-    }
-    const bool parsed =
-        absl::ConsumePrefix(&argument, "--runs=")
-            ? absl::SimpleAtoi(argument, &runs) && runs > 0
-            : absl::ConsumePrefix(&argument, "--seed=") && absl::SimpleAtoi(argument, &seed);
-    if (!parsed) {
-      std::cerr << "Cannot use " << argv[i]
-                << ". The flags are --runs=N, --seed=N, --replay=HEX and --corpus=FILE.\n";
-      return 2;
-    }
-  }
+  std::optional<std::string> replay;
+  std::filesystem::path corpus;
+  const support::Flag flags[] = {
+      {"--runs", "N", &runs, "How many cases to draw."},
+      {"--seed", "N", &seed, "The seed of those cases."},
+      {"--replay", "HEX", &replay, "Run this one tape, and print its steps."},
+      {"--corpus", "FILE", &corpus, "Run the tapes of this file."}};
+  if (const std::optional<int> status = ParseTestFlags(argc, argv, flags)) return *status;
+  if (replay.has_value()) return ReplayHex(TheProperty(), *replay, "_test", std::cout);
+  if (!corpus.empty()) return ReplayCorpus(TheProperty(), corpus, "_test", std::cout);
+  if (runs <= 0) return RefuseToRun("--runs must be positive.");
   ReportCrashes();
   return CheckWithRapidCheck(TheProperty(), runs, seed, std::cout) ? 0 : 1;
 }

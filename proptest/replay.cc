@@ -5,7 +5,6 @@
 #include <string>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/strip.h"
 #include "stridewise/proptest/corpus.h"
 
 namespace stridewise::proptest {
@@ -47,17 +46,18 @@ bool Replay(const Property& property, Tape tape, absl::string_view suffix, std::
   return status.ok();
 }
 
-std::optional<int> ReplayFromFlag(const Property& property, absl::string_view argument,
-                                  absl::string_view suffix, std::ostream& out) {
-  if (absl::ConsumePrefix(&argument, "--replay=")) {
-    const auto tape = ParseTape(argument);
-    if (!tape.ok()) return Refuse(tape.status(), out);
-    return Replay(property, *tape, suffix, out) ? 0 : 1;
-  }
-  if (!absl::ConsumePrefix(&argument, "--corpus=")) return std::nullopt;
-  const auto tapes = ReadCorpus(std::string(argument));
+int ReplayHex(const Property& property, absl::string_view hex, absl::string_view suffix,
+              std::ostream& out) {
+  const auto tape = ParseTape(hex);
+  if (!tape.ok()) return Refuse(tape.status(), out);
+  return Replay(property, *tape, suffix, out) ? 0 : 1;
+}
+
+int ReplayCorpus(const Property& property, const std::string& path, absl::string_view suffix,
+                 std::ostream& out) {
+  const auto tapes = ReadCorpus(path);
   if (!tapes.ok()) return Refuse(tapes.status(), out);
-  if (tapes->empty()) return Refuse(InvalidArgument(argument, " holds no tape"), out);
+  if (tapes->empty()) return Refuse(InvalidArgument(path, " holds no tape"), out);
   for (const auto& tape : *tapes) {
     out << FormatTape(tape) << '\n' << std::flush;  // Names the culprit if it crashes.
     Source source(tape);

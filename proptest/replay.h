@@ -4,7 +4,7 @@
 #define STRIDEWISE_PROPTEST_REPLAY_H_
 
 #include <iosfwd>
-#include <optional>
+#include <string>
 
 #include "absl/strings/string_view.h"
 #include "stridewise/proptest/property.h"
@@ -20,9 +20,13 @@ bool Replay(const Property& property, Tape tape, absl::string_view suffix, std::
 // every replay.
 void SetBazelCommand(absl::string_view command);
 
-// Handles --replay=HEX and --corpus=FILE, and returns the exit status. Null for any other argument.
-std::optional<int> ReplayFromFlag(const Property& property, absl::string_view argument,
-                                  absl::string_view suffix, std::ostream& out);
+// These return an exit status: 0 if the property held, 1 if it failed, and 2 for unreadable input.
+// The first replays one tape, given in hexadecimal. The second checks every tape of a corpus file,
+// and replays the first that fails.
+int ReplayHex(const Property& property, absl::string_view hex, absl::string_view suffix,
+              std::ostream& out);
+int ReplayCorpus(const Property& property, const std::string& path, absl::string_view suffix,
+                 std::ostream& out);
 
 }  // namespace stridewise::proptest
 

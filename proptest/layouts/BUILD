@@ -128,8 +128,9 @@ sw_library(
         ":layouts",
         "//proptest:property",
         "//proptest:rapidcheck_engine",
+        "//proptest:test_flags",
+        "//tools/support:flags",
         "@abseil-cpp//absl/status:statusor",
-        "@abseil-cpp//absl/strings",
     ],
     alwayslink = True,
 )

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "nlohmann/json.hpp"
 
@@ -40,9 +41,7 @@ Json Encode(const Failure& failure) {
           {"text", FormatFailure(failure)}};
 }
 
-}  // namespace
-
-std::string ToJson(const Report& report) {
+Json Encode(const Report& report) {
   Json failures = Json::array();
   for (const Failure& failure : report.failures) failures.push_back(Encode(failure));
   Json roles = Json::object();
@@ -61,20 +60,33 @@ std::string ToJson(const Report& report) {
                         {"first_case", refusal.first_case},
                         {"count", refusal.count}});
   }
-  const Json all = {{"name", report.name},
-                    {"ok", report.ok()},
-                    {"verdict", VerdictName(report.verdict)},
-                    {"reason", report.reason},
-                    {"failures", std::move(failures)},
-                    {"cases", Encode(report.cases)},
-                    {"shapes", report.shapes},
-                    {"roles", std::move(roles)},
-                    {"coverage", std::move(coverage)},
-                    {"refusals", std::move(refusals)},
-                    {"nondeterministic", report.nondeterministic},
-                    {"notes", report.notes},
-                    {"text", FormatReport(report)}};
-  return all.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  return {{"name", report.name},
+          {"ok", report.ok()},
+          {"verdict", VerdictName(report.verdict)},
+          {"reason", report.reason},
+          {"failures", std::move(failures)},
+          {"cases", Encode(report.cases)},
+          {"shapes", report.shapes},
+          {"roles", std::move(roles)},
+          {"coverage", std::move(coverage)},
+          {"refusals", std::move(refusals)},
+          {"nondeterministic", report.nondeterministic},
+          {"notes", report.notes},
+          {"text", FormatReport(report)}};
+}
+
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string ToJson(const Report& report) { return Dump(Encode(report)); }
+
+std::string ToJson(const std::vector<Report>& reports) {
+  Json all = Json::array();
+  for (const Report& report : reports) all.push_back(Encode(report));
+  return Dump(all);
 }
 
 }  // namespace stridewise::layouts

@@ -6,6 +6,7 @@
 #define STRIDEWISE_PROPTEST_LAYOUTS_JSON_H_
 
 #include <string>
+#include <vector>
 
 #include "stridewise/proptest/layouts/report.h"
 
@@ -13,6 +14,9 @@ namespace stridewise::layouts {
 
 // One object, on one line. Text that is not UTF-8 gets replacement characters.
 std::string ToJson(const Report& report);
+
+// An array of such objects.
+std::string ToJson(const std::vector<Report>& reports);
 
 }  // namespace stridewise::layouts
 

@@ -20,5 +20,8 @@ sw_library(
         "//proptest/layouts:__pkg__",
         "//proptest/layouts/judge:__pkg__",
     ],
-    deps = ["//proptest/layouts/cases"],
+    deps = [
+        "//proptest/layouts/cases",
+        "//tools/support:child_process",
+    ],
 )

@@ -3,10 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -65,15 +62,8 @@ void* Serve(void* argument) {
   }
 }
 
-[[noreturn]] void BecomeChild(Subject& subject, int socket, int output) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  setpgid(0, 0);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  dup2(output, STDOUT_FILENO);
-  dup2(output, STDERR_FILENO);
-  // A crash is routine here: it needs no core file, and none of the parent's handlers.
-  const rlimit no_core = {1, 1};  // Unlike 0, this also stops a core that is piped to a program.
-  setrlimit(RLIMIT_CORE, &no_core);
+[[noreturn]] void ServeAsChild(Subject& subject, int socket) {
+  // A crash is routine here, and must run none of the parent's handlers.
   for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM, SIGINT, SIGALRM}) {
     std::signal(number, SIG_DFL);
   }
@@ -95,16 +85,6 @@ void* Serve(void* argument) {
   _exit(0);
 }
 
-// How the child ended, or null if it has not. It stays a zombie, which keeps its id ours to kill.
-std::optional<std::string> Fate(pid_t child) {
-  siginfo_t info = {};
-  if (waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return "the process ended";
-  if (info.si_pid == 0) return std::nullopt;
-  const std::string status = std::to_string(info.si_status);
-  if (info.si_code == CLD_EXITED) return "the process exited with status " + status;
-  return "the process was killed by signal " + status + " (" + strsignal(info.si_status) + ")";
-}
-
 }  // namespace
 
 double Now() {
@@ -124,42 +104,26 @@ Observation Worker::Run(const Request& request, double seconds) {
 
 bool Worker::Start() {
   int sockets[2];
-  int pipe[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0) return false;
   socket_ = sockets[0];
-  if (pipe2(pipe, O_CLOEXEC) != 0) {
-    close(sockets[1]);
-    return false;
-  }
-  output_ = pipe[0];
-  std::fflush(nullptr);
-  child_ = subject_.Fork();
-  if (child_ == 0) {
+  std::fflush(nullptr);  // Otherwise the child would inherit buffered output, and print it again.
+  const auto serve = [&] {
     close(socket_);
-    close(output_);
-    BecomeChild(subject_, sockets[1], pipe[1]);
-  }
+    ServeAsChild(subject_, sockets[1]);
+  };
+  const bool started = child_.Start(serve, {}, [&] { return subject_.Fork(); });
   close(sockets[1]);
-  close(pipe[1]);
   fcntl(socket_, F_SETFL, O_NONBLOCK);
-  fcntl(output_, F_SETFL, O_NONBLOCK);
-  return child_ > 0;
+  return started;
 }
 
 void Worker::Stop() {
-  if (child_ > 0) {
-    kill(-child_, SIGKILL);
-    kill(child_, SIGKILL);  // It may not have its group yet.
-    while (waitpid(child_, nullptr, 0) < 0 && errno == EINTR) {
-    }
-  }
-  if (socket_ >= 0) close(socket_);
-  if (output_ >= 0) close(output_);
-  child_ = socket_ = output_ = -1;
+  child_.Stop();
+  if (socket_ >= 0) close(std::exchange(socket_, -1));
 }
 
 void Worker::DrainOutput(std::string& printed) const {
-  Receive(output_, printed);
+  Receive(child_.output(), printed);
   if (printed.size() > 2 * kKeptOutput) {
     printed.erase(kKeptOutput, printed.size() - 2 * kKeptOutput);
   }
@@ -171,7 +135,7 @@ Observation Worker::Exchange(const Request& request, double seconds) {
     return Observation{.end = end, .message = std::move(message)};
   };
   if (subject_.Interrupted()) return give_up(Observation::kNoResources, "interrupted");
-  if (child_ < 0 && !Start()) {
+  if (!child_.started() && !Start()) {
     return give_up(Observation::kNoResources,
                    std::string("cannot start a process: ") + std::strerror(errno));
   }
@@ -184,7 +148,8 @@ Observation Worker::Exchange(const Request& request, double seconds) {
   const double start = Now();
   for (double checked = start; !IsComplete(answer);) {
     const auto events = static_cast<short>(unsent.empty() ? POLLIN : POLLOUT);
-    pollfd waits[] = {{connected ? socket_ : -1, events, 0}, {printing ? output_ : -1, POLLIN, 0}};
+    pollfd waits[] = {{connected ? socket_ : -1, events, 0},
+                      {printing ? child_.output() : -1, POLLIN, 0}};
     poll(waits, 2, connected ? kPollMilliseconds : 1);
     if (waits[1].revents != 0) DrainOutput(printed);
     printing = printing && waits[1].revents != POLLHUP;
@@ -195,10 +160,11 @@ Observation Worker::Exchange(const Request& request, double seconds) {
     // The socket stays open after a crash if the function has started a process of its own.
     if (connected && Now() - checked < kPollMilliseconds * 1e-3) continue;
     checked = Now();
-    if (const std::optional<std::string> fate = Fate(child_)) {
+    if (const std::optional<support::Termination> termination = child_.Poll()) {
       DrainOutput(printed);
       return give_up(Observation::kCrashed,
-                     printed.empty() ? *fate : *fate + ", and had printed:\n" + printed);
+                     "the process " + termination->ToString() +
+                         (printed.empty() ? "" : ", and had printed:\n" + printed));
     }
     if (subject_.Interrupted()) return give_up(Observation::kNoResources, "interrupted");
     if (checked - start > seconds) {

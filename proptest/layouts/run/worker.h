@@ -9,6 +9,7 @@
 #include <string>
 
 #include "stridewise/proptest/layouts/run/trial.h"
+#include "stridewise/tools/support/child_process.h"
 
 namespace stridewise::layouts {
 
@@ -37,9 +38,8 @@ class Worker {
 
   Subject& subject_;
   const bool isolate_;
-  int child_ = -1;
-  int socket_ = -1;
-  int output_ = -1;  // The child's standard output and error.
+  support::ChildProcess child_;
+  int socket_ = -1;  // Carries requests and observations.
 };
 
 }  // namespace stridewise::layouts
