@@ -2,71 +2,76 @@ load("//proptest:defs.bzl", "sw_property")
 load("//tools/build:defs.bzl", "sw_binary", "sw_library", "sw_test")
 load("//tools/build:fuzzing.bzl", "NEEDS_CLANG", "fuzzer_binary")
 
-_COMMON = [
-    "//core/base:status",
-    "//core/internal:text",
-    "//tools/support:process",
-    "//tools/support:interrupt",
-    "@abseil-cpp//absl/cleanup",
-    "@abseil-cpp//absl/flags:flag",
-    "@abseil-cpp//absl/functional:function_ref",
-    "@abseil-cpp//absl/status",
-    "@abseil-cpp//absl/status:statusor",
-    "@abseil-cpp//absl/strings",
-    "@abseil-cpp//absl/strings:str_format",
-    "@abseil-cpp//absl/strings:string_view",
-    "@abseil-cpp//absl/time",
-    "@abseil-cpp//absl/types:span",
-]
-
 [
     sw_binary(
         name = name,
         srcs = [source],
         visibility = ["//visibility:public"],
-        deps = _COMMON + [
-            ":runner",
+        deps = deps + [
+            ":command_line",
+            "//core/base:status",
+            "//core/internal:text",
+            "//fuzz/campaign",
+            "@abseil-cpp//absl/strings",
+            "@abseil-cpp//absl/strings:str_format",
+            "@abseil-cpp//absl/time",
         ],
     )
-    for name, source in {
-        "coverage": "coverage_main.cc",
-        "fuzz": "main.cc",
-        "regress": "regress_main.cc",
-    }.items()
-]
-
-_PARTS = [
-    "campaign",
-    "command_line",
-    "corpus",
-    "coverage_report",
-    "display",
-    "engine",
-    "failure",
-    "files",
-    "finding",
-    "history",
-    "schedule",
-    "shrink",
-    "targets",
-    "watchdog",
+    for name, source, deps in [
+        (
+            "coverage",
+            "coverage_main.cc",
+            [
+                ":coverage_report",
+                "//tools/support:interrupt",
+                "//tools/support:process",
+                "@abseil-cpp//absl/cleanup",
+            ],
+        ),
+        (
+            "fuzz",
+            "main.cc",
+            ["//tools/support:table"],
+        ),
+        ("regress", "regress_main.cc", []),
+    ]
 ]
 
 sw_library(
-    name = "runner",
-    srcs = [part + ".cc" for part in _PARTS],
-    hdrs = [part + ".h" for part in _PARTS] + ["parallel.h"],
-    # It only starts programs and reads their output, and every campaign waits for it to be built.
-    copts = ["-O0"],
-    local_defines = ['SW_FUZZ_PACKAGE=\\"%s//fuzz\\"' % ("" if repository_name() == "@" else "@stridewise")],
-    precompiled = "test",
-    deps = _COMMON + [
-        "//core/internal:json",
-        "//proptest:property",
-        "@abseil-cpp//absl/flags:config",
-        "@abseil-cpp//absl/flags:parse",
-        "@abseil-cpp//absl/flags:usage",
+    name = "command_line",
+    srcs = ["command_line.cc"],
+    hdrs = ["command_line.h"],
+    deps = [
+        "//core/base:status",
+        "//core/internal:text",
+        "//fuzz/campaign",
+        "//tools/support:flags",
+        "//tools/support:interrupt",
+        "//tools/support:user_path",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
     ],
+)
+
+# coverage/ cannot be a package, because its folder of outputs would have the path of :coverage.
+sw_library(
+    name = "coverage_report",
+    srcs = ["coverage/report.cc"],
+    hdrs = ["coverage/report.h"],
+    deps = [
+        "//core/internal:text",
+        "//tools/support:table",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
+sw_test(
+    name = "coverage_report_test",
+    srcs = ["coverage/report_test.cc"],
+    deps = [":coverage_report"],
 )
 
 sw_property(
@@ -88,18 +93,7 @@ fuzzer_binary(
     corpus = "//fuzz/corpus:canary.txt",
     tags = ["manual"],
     target_compatible_with = NEEDS_CLANG,
-)
-
-_FOR_TESTS = _COMMON + [
-    ":runner",
-    "//core/internal:json",
-    "//core/testing:scratch_folder",
-    "//core/testing:status_matchers",
-]
-
-sw_test(
-    name = "parts_test",
-    deps = _FOR_TESTS,
+    visibility = ["//fuzz/campaign:__pkg__"],
 )
 
 sw_test(
@@ -110,13 +104,14 @@ sw_test(
         ":fuzz",
         ":plain_canary_fuzzer",
         ":regress",
+    ] + glob(["stored/**"]),
+    deps = [
+        "//core/internal:json",
+        "//core/testing:scratch_folder",
+        "//core/testing:status_matchers",
+        "//fuzz/campaign",
+        "//tools/support:process",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/time",
     ],
-    deps = _FOR_TESTS,
-)
-
-sw_test(
-    name = "engine_test",
-    size = "medium",
-    data = [":plain_canary_fuzzer"],
-    deps = _FOR_TESTS,
 )

@@ -17,7 +17,8 @@
 #include "stridewise/core/internal/json.h"
 #include "stridewise/core/testing/scratch_folder.h"
 #include "stridewise/core/testing/status_matchers.h"
-#include "stridewise/fuzz/finding.h"
+#include "stridewise/fuzz/campaign/finding.h"
+#include "stridewise/fuzz/campaign/history.h"
 #include "stridewise/tools/support/process.h"
 
 namespace stridewise::fuzz {
@@ -35,6 +36,16 @@ using ::testing::UnorderedElementsAre;
 using Words = std::vector<std::string>;
 
 const fs::path kPrograms = fs::absolute("fuzz");
+
+// The last count with this key, at any depth.
+int64_t CountIn(const std::string& json, const std::string& key) {
+  int64_t count = 0;
+  SW_EXPECT_OK(internal::WalkJsonObject(json, [&](auto path, const auto& value) {
+    if (path.back() == key) count = value.count;
+    return absl::OkStatus();
+  }));
+  return count;
+}
 
 class CampaignTest : public testing::ScratchFolder {
  protected:
@@ -72,6 +83,22 @@ class CampaignTest : public testing::ScratchFolder {
     process.Signal(SIGINT);
     while (process.Follow([](absl::string_view) {})) continue;
     return process.Finish();
+  }
+
+  // Copies the state folder that version 0.1.0 wrote for the canary, following Bazel's links.
+  static void CopyStoredState() {
+    const fs::path stored = kPrograms / "stored/format_1";
+    for (const auto& entry : fs::recursive_directory_iterator(stored)) {
+      if (entry.is_directory()) continue;
+      WriteFile("state" / entry.path().lexically_relative(stored), ReadFile(entry.path()));
+    }
+  }
+
+  // Runs //fuzz:regress as `bazel run` would in a workspace in this folder.
+  static support::Command Regress(Words words) {
+    words.insert(words.begin(), {kPrograms / "regress", "--state=state"});
+    return {words,
+            {{"BUILD_WORKING_DIRECTORY", ""}, {"BUILD_WORKSPACE_DIRECTORY", fs::current_path()}}};
   }
 
   static std::vector<Finding> Findings() { return FindingStore("state", {}).Load(); }
@@ -161,12 +188,58 @@ TEST_F(CampaignTest, ResumesAfterBeingKilled) {
   WriteFile("state/history/plain.json", "{\"edges\": ");
   support::Command resume = Fuzz({"--for=1ms", "--libfuzzer_flags=-runs=0", "--json", "plain"});
   resume.show_errors = true;
-  int64_t runs = 0;
-  SW_ASSERT_OK(internal::WalkJsonObject(Expect(0, resume), [&](auto path, const auto& value) {
-    if (path.back() == "runs") runs = value.count;
-    return absl::OkStatus();
-  }));
-  EXPECT_GT(runs, 8);
+  EXPECT_GT(CountIn(Expect(0, resume), "runs"), 8);
+}
+
+TEST_F(CampaignTest, ResumesFromAStoredStateFolder) {
+  CopyStoredState();
+  const History stored = History::Read("state/history/canary.json");
+  EXPECT_EQ(stored.edges, 33);
+  EXPECT_EQ(stored.slices_without_coverage, 9);
+  EXPECT_EQ(stored.merged_inputs, 1);
+  EXPECT_EQ(stored.time_per_input, absl::Microseconds(957));
+  const Words inputs = ListFiles("state/corpora/canary");
+  ASSERT_EQ(inputs.size(), 19);
+
+  // With -runs=0 it only loads the corpus, so the saved finding is the only way to meet the bug.
+  Install("canary_fuzzer", "canary_fuzzer", {std::string(1, '\0')});
+  const std::string output =
+      Expect(1, Fuzz({"--for=1ms", "--libfuzzer_flags=-runs=0", "canary_fuzzer"}));
+  EXPECT_THAT(output, HasSubstr("Finding c4cd9258 in canary"));
+  EXPECT_EQ(ListFiles("state/corpora/canary"), inputs);
+  EXPECT_GE(CountIn(ReadFile("state/status.json"), "runs"), 19);
+  const History resumed = History::Read("state/history/canary.json");
+  EXPECT_EQ(resumed.seeds, stored.seeds);
+  EXPECT_EQ(resumed.slices_without_coverage, 10);
+  ASSERT_EQ(Findings().size(), 1);
+  EXPECT_EQ(Findings()[0].input, "\1\2");
+}
+
+constexpr char kStoredRegressionTest[] = R"(00
+0102  # fuzz/canary.cc:13: expected step != "read" || !released
+#    release()
+#    read()
+)";
+
+TEST_F(CampaignTest, AStoredFindingBecomesATest) {
+  CopyStoredState();
+  WriteFile("fuzz/corpus/canary.txt", "00\n");
+  EXPECT_THAT(Expect(0, Regress({})), HasSubstr("c4cd9258  canary: fuzz/canary.cc:13"));
+  Expect(0, Regress({"c4cd9258"}));
+  EXPECT_EQ(ReadFile("fuzz/corpus/canary.txt"), kStoredRegressionTest);
+}
+
+TEST_F(CampaignTest, AStoredFindingFollowsACorpusFileThatHasMoved) {
+  CopyStoredState();
+  WriteFile("moved/corpus/canary.txt", "00\n");
+  WriteFile("bazelw", R"(#!/bin/sh
+    case "$*" in
+      *'labels(corpus, "//moved:canary_fuzzer")'*) echo //moved:corpus/canary.txt ;;
+      *fuzzer_binary*) echo //other:a_fuzzer; echo //moved:canary_fuzzer ;;
+    esac)");
+  fs::permissions("bazelw", fs::perms::owner_all);
+  Expect(0, Regress({"c4cd9258"}));
+  EXPECT_EQ(ReadFile("moved/corpus/canary.txt"), kStoredRegressionTest);
 }
 
 TEST_F(CampaignTest, MergesAndExportsItsCorpus) {

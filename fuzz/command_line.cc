@@ -2,27 +2,14 @@
 
 #include <sched.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 
-#include "absl/flags/flag.h"
-#include "absl/flags/parse.h"
-#include "absl/flags/usage.h"
-#include "absl/flags/usage_config.h"
 #include "absl/strings/match.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/internal/text.h"
 #include "stridewise/tools/support/interrupt.h"
-
-ABSL_FLAG(std::vector<std::string>, only, {},
-          "Takes only the fuzzers whose names or labels contain one of these.");
-ABSL_FLAG(std::string, state, "",
-          "The folder for corpora and findings. By default it is in the user's cache.");
-ABSL_FLAG(int, jobs, 0, "How many fuzzers run at once. 0 is one for each processor.");
-ABSL_FLAG(std::string, bazel, "",
-          "The Bazel that finds and builds fuzzers. By default ./bazelw, or else bazel.");
-ABSL_FLAG(std::vector<std::string>, bazel_flags, {}, "Flags for building the fuzzers.");
+#include "stridewise/tools/support/user_path.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -43,26 +30,30 @@ absl::StatusOr<Path> DefaultState(const Path& workspace) {
     if (home.empty() && caches.empty()) return FailedPrecondition("HOME is not set; give --state");
     cache = (caches.empty() ? home / ".cache" : caches) / "stridewise";
   }
-  return UserPath(cache / "fuzz" / (workspace.empty() ? "programs" : workspace.filename()));
+  return support::UserPath(
+      (cache / "fuzz" / (workspace.empty() ? "programs" : workspace.filename())).native());
 }
 
-absl::StatusOr<Invocation> ReadFlags(const std::vector<char*>& words) {
-  const Path root = Variable("BUILD_WORKSPACE_DIRECTORY");
-  Invocation invocation = {
-      .arguments = {words.begin() + 1, words.end()},
-      .workspace = {root, absl::GetFlag(FLAGS_bazel), absl::GetFlag(FLAGS_bazel_flags)},
-      .state = UserPath(absl::GetFlag(FLAGS_state)),
-      .jobs = absl::GetFlag(FLAGS_jobs)};
-  std::string& bazel = invocation.workspace.bazel;
-  if (absl::StrContains(bazel, '/')) bazel = UserPath(bazel);
-  if (bazel.empty()) bazel = Exists(root / "bazelw") ? "./bazelw" : "bazel";
-  if (absl::GetFlag(FLAGS_state).empty()) {
-    SW_ASSIGN_OR_RETURN(invocation.state, DefaultState(root));
+// Checks what the flags have set, and fills in what they have not.
+absl::Status Complete(Invocation& invocation) {
+  Workspace& workspace = invocation.workspace;
+  workspace.root = Variable("BUILD_WORKSPACE_DIRECTORY");
+  std::string& bazel = workspace.bazel;
+  if (absl::StrContains(bazel, '/')) bazel = Absolute(support::UserPath(bazel));
+  if (bazel.empty()) bazel = Exists(workspace.root / "bazelw") ? "./bazelw" : "bazel";
+  if (invocation.state.empty()) {
+    SW_ASSIGN_OR_RETURN(invocation.state, DefaultState(workspace.root));
   }
+  invocation.state = Absolute(invocation.state);
   if (invocation.jobs < 0 || invocation.jobs > kMaxJobs) {
     return InvalidArgument("--jobs=", invocation.jobs, " is not between 0 and ", kMaxJobs);
   }
-  return invocation;
+  return absl::OkStatus();
+}
+
+int CannotRun(const absl::Status& status) {
+  std::cerr << "fuzz: " << internal::Printable(status.message()) << '\n';
+  return kCannotRun;
 }
 
 }  // namespace
@@ -70,10 +61,11 @@ absl::StatusOr<Invocation> ReadFlags(const std::vector<char*>& words) {
 absl::StatusOr<std::vector<Target>> Invocation::Targets() const {
   std::vector<std::string> chosen;
   for (const std::string& argument : arguments) {
-    chosen.push_back(argument.starts_with("//") ? argument : UserPath(argument).string());
+    chosen.push_back(argument.starts_with("//") ? argument
+                                                : Absolute(support::UserPath(argument)).string());
   }
   if (chosen.empty()) chosen.emplace_back("//...");
-  return FindTargets(workspace, chosen, absl::GetFlag(FLAGS_only));
+  return FindTargets(workspace, chosen, only);
 }
 
 int Processors() {
@@ -81,38 +73,39 @@ int Processors() {
   return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
-Path UserPath(const std::string& path) {
-  const Path typed_in = Variable("BUILD_WORKING_DIRECTORY");
-  return ((typed_in.empty() ? std::filesystem::current_path() : typed_in) / path)
-      .lexically_normal();
+Path Absolute(const Path& path) {
+  return (std::filesystem::current_path() / path).lexically_normal();
 }
 
-int Main(int argc, char** argv, absl::string_view usage,
-         absl::StatusOr<bool> (*body)(const Invocation&)) {
-  absl::SetProgramUsageMessage(usage);
-  absl::FlagsUsageConfig config;
-  config.contains_help_flags = [](absl::string_view file) {
-    return absl::StrContains(file, "fuzz/");
-  };
-  absl::SetFlagsUsageConfig(config);
-  // Abseil exits with 1 after a bad flag or --help, which would read as a finding.
-  static bool parsing = true;
-  static const bool help = std::any_of(
-      argv + 1, argv + argc, [](absl::string_view word) { return word.starts_with("--help"); });
-  std::atexit([] {
-    if (!parsing) return;
-    std::cout.flush();
-    std::_Exit(help ? 0 : kCannotRun);
-  });
-  const std::vector<char*> words = absl::ParseCommandLine(argc, argv);
-  parsing = false;
+int Main(int argc, char** argv, const char* usage, std::vector<support::Flag> flags,
+         absl::FunctionRef<absl::StatusOr<bool>(const Invocation&)> body) {
+  Invocation invocation;
+  const support::Flag shared[] = {
+      {"--only", "TEXTS", &invocation.only,
+       "Only the fuzzers whose names or labels contain one of these."},
+      {"--state", "DIR", &invocation.state,
+       "Holds corpora and findings. By default it is in the user's cache."},
+      {"--jobs", "N", &invocation.jobs,
+       "How many fuzzers run at once. By default, one for each processor."},
+      {"--bazel", "PROGRAM", &invocation.workspace.bazel,
+       "Finds and builds the fuzzers. By default ./bazelw, or else bazel."},
+      {"--bazel_flags", "FLAGS", &invocation.workspace.build_flags,
+       "Flags for building the fuzzers."}};
+  flags.insert(flags.end(), std::begin(shared), std::end(shared));
+  const absl::StatusOr<support::CommandLine> line = support::ParseFlags(argc, argv, flags);
+  if (!line.ok()) return CannotRun(line.status());
+  if (line->help) {
+    std::cout << usage << "\n\n"
+              << support::DescribeFlags(flags) << "\nLists are separated by commas.\n";
+    return 0;
+  }
+  invocation.arguments = line->words;
+  if (const absl::Status status = Complete(invocation); !status.ok()) return CannotRun(status);
 
   const support::InterruptScope interrupts;
-  const absl::StatusOr<Invocation> invocation = ReadFlags(words);
-  const absl::StatusOr<bool> well = invocation.ok() ? body(*invocation) : invocation.status();
-  if (well.ok()) return *well ? 0 : 1;
-  std::cerr << "fuzz: " << internal::Printable(well.status().message()) << '\n';
-  return kCannotRun;
+  const absl::StatusOr<bool> well = body(invocation);
+  if (!well.ok()) return CannotRun(well.status());
+  return *well ? 0 : 1;
 }
 
 }  // namespace stridewise::fuzz

@@ -9,22 +9,17 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/flags/flag.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/internal/text.h"
+#include "stridewise/fuzz/campaign/corpus.h"
+#include "stridewise/fuzz/campaign/engine.h"
+#include "stridewise/fuzz/campaign/parallel.h"
 #include "stridewise/fuzz/command_line.h"
-#include "stridewise/fuzz/corpus.h"
-#include "stridewise/fuzz/coverage_report.h"
-#include "stridewise/fuzz/engine.h"
-#include "stridewise/fuzz/parallel.h"
+#include "stridewise/fuzz/coverage/report.h"
 #include "stridewise/tools/support/interrupt.h"
 #include "stridewise/tools/support/process.h"
-
-ABSL_FLAG(std::string, out, "", "The report's folder. By default `coverage` in the state folder.");
-ABSL_FLAG(std::vector<std::string>, sources, {},
-          "Reports only the files whose paths start with one of these, such as core/,cuda/.");
 
 namespace stridewise::fuzz {
 namespace {
@@ -44,7 +39,7 @@ absl::StatusOr<std::string> RunTool(Words words, const Words& more, const Path& 
   return FailedPrecondition(words[0], " ended with status ", outcome.status);
 }
 
-// Over its seeds and all that campaigns have kept. Leaves a profile in `scratch`.
+// Runs a fuzzer on its seeds and on all that campaigns have kept. Leaves a profile in `scratch`.
 absl::Status Replay(const Target& target, const Path& state, const Path& scratch) {
   const Corpus seeds = Corpus::Of(scratch, target.name);
   SW_RETURN_IF_ERROR(seeds.AddTapes(target.seeds()));
@@ -58,7 +53,7 @@ absl::Status Replay(const Target& target, const Path& state, const Path& scratch
   return status.ok() ? status : FailedPrecondition(status.message(), "; //fuzz will say why");
 }
 
-// In the report's top-level folders. Tests are not meant to be in a fuzzer.
+// The sources in the report's top-level folders that no fuzzer links, apart from tests.
 Words UnlinkedSources(const CoverageReport& report, const Path& root, const Words& prefixes) {
   Words unlinked;
   for (const auto& [folder, total] : report.Totals()) {
@@ -78,9 +73,9 @@ Words UnlinkedSources(const CoverageReport& report, const Path& root, const Word
   return unlinked;
 }
 
-absl::StatusOr<bool> WriteCoverage(const Invocation& invocation) {
-  const std::string out_flag = absl::GetFlag(FLAGS_out);
-  const Path out = out_flag.empty() ? invocation.state / "coverage" : UserPath(out_flag);
+absl::StatusOr<bool> WriteCoverage(const Invocation& invocation, const Path& out_flag,
+                                   const Words& prefixes) {
+  const Path out = out_flag.empty() ? invocation.state / "coverage" : Absolute(out_flag);
   SW_ASSIGN_OR_RETURN(std::vector<Target> targets, invocation.Targets());
   for (const Target& target : targets) {
     if (target.label.empty())
@@ -119,7 +114,6 @@ absl::StatusOr<bool> WriteCoverage(const Invocation& invocation) {
       const std::string lcov,
       RunTool({"llvm-cov", "export", "-format=lcov", "-summary-only"}, inputs, execution_root));
 
-  const Words prefixes = absl::GetFlag(FLAGS_sources);
   CoverageReport report = CoverageReport::Parse(lcov, prefixes);
   if (report.files.empty()) return InvalidArgument("the fuzzers contain none of these sources");
   report.unlinked = UnlinkedSources(report, workspace.root, prefixes);
@@ -136,11 +130,19 @@ absl::StatusOr<bool> WriteCoverage(const Invocation& invocation) {
   return profiles.size() == targets.size();
 }
 
+int CoverageMain(int argc, char** argv) {
+  Path out;
+  Words prefixes;
+  const std::vector<support::Flag> own = {
+      {"--out", "DIR", &out, "The report's folder. By default `coverage` in the state folder."},
+      {"--sources", "PREFIXES", &prefixes,
+       "Only the files whose paths start with one of these, such as core/."}};
+  return Main(
+      argc, argv, "Reports what the corpora cover: bazel run //fuzz:coverage", own,
+      [&](const Invocation& invocation) { return WriteCoverage(invocation, out, prefixes); });
+}
+
 }  // namespace
 }  // namespace stridewise::fuzz
 
-int main(int argc, char** argv) {
-  return stridewise::fuzz::Main(argc, argv,
-                                "Reports what the corpora cover: bazel run //fuzz:coverage",
-                                stridewise::fuzz::WriteCoverage);
-}
+int main(int argc, char** argv) { return stridewise::fuzz::CoverageMain(argc, argv); }

@@ -1,4 +1,4 @@
-// Turns saved findings into regression tests, or lists them.
+// Slices saved findings into regression tests, or lists them.
 
 #include <algorithm>
 #include <iostream>
@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/internal/text.h"
+#include "stridewise/fuzz/campaign/finding.h"
 #include "stridewise/fuzz/command_line.h"
-#include "stridewise/fuzz/finding.h"
 
 namespace stridewise::fuzz {
 namespace {
@@ -43,6 +43,6 @@ absl::StatusOr<bool> Regress(const Invocation& invocation) {
 
 int main(int argc, char** argv) {
   return stridewise::fuzz::Main(argc, argv,
-                                "Makes a finding a test: bazel run //fuzz:regress -- [ID]",
+                                "Makes a finding a test: bazel run //fuzz:regress -- [ID]", {},
                                 stridewise::fuzz::Regress);
 }

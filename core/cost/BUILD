@@ -89,6 +89,7 @@ sw_library(
         "//core/base:status",
         "//core/internal:files",
         "//core/internal:json",
+        "//core/internal:json_writer",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -1,7 +1,6 @@
 #include "stridewise/core/cost/profile_json.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
@@ -20,6 +19,7 @@
 #include "stridewise/core/cost/device_fields.h"
 #include "stridewise/core/internal/files.h"
 #include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/json_writer.h"
 
 namespace stridewise::cost {
 namespace {
@@ -107,32 +107,14 @@ class Reader {
   std::string key_;
 };
 
-// The fewest digits that read back the same.
-std::string FormatNumber(double value) {
-  char digits[32];
-  return {digits, std::to_chars(std::begin(digits), std::end(digits), value).ptr};
-}
-
-// The members for `numbers`, whose paths agree before `depth`.
-std::vector<std::string> FormatMembers(absl::Span<const std::pair<NumberField, double>> numbers,
-                                       size_t depth) {
-  std::vector<std::string> members;
-  while (!numbers.empty()) {
-    const auto& [field, value] = numbers.front();
-    const absl::string_view key = field.path[depth];
-    size_t count = 1;
-    while (count < numbers.size() && numbers[count].first.path[depth] == key) ++count;
-    std::string text = FormatNumber(value);
-    if (depth + 1 < std::size(field.path) && !field.path[depth + 1].empty()) {
-      const std::vector<std::string> inner = FormatMembers(numbers.first(count), depth + 1);
-      text = depth == 0 && !field.path[2].empty()
-                 ? absl::StrCat("{\n    ", absl::StrJoin(inner, ",\n    "), "\n  }")
-                 : absl::StrCat("{", absl::StrJoin(inner, ", "), "}");
-    }
-    members.push_back(absl::StrCat("\"", key, "\": ", text));
-    numbers.remove_prefix(count);
+const char* NameOf(LayoutRules rules) {
+  switch (rules) {
+    case LayoutRules::kGpu:
+      return "gpu";
+    case LayoutRules::kCpu:
+      return "cpu";
   }
-  return members;
+  __builtin_unreachable();
 }
 
 }  // namespace
@@ -160,23 +142,23 @@ absl::StatusOr<DeviceProfile> ParseDeviceProfile(std::string_view text) {
 }
 
 std::string FormatDeviceProfile(const DeviceProfile& profile) {
-  std::vector<std::pair<NumberField, double>> numbers;
+  io::Json file = {{"name", profile.name},
+                   {"source", profile.source},
+                   {"rules", NameOf(profile.rules)},
+                   {"overlaps", profile.overlaps}};
   DeviceProfile copy = profile;
   internal::ForEachNumber(copy, [&](const NumberField& field, double value) {
-    // Every nested number that may be 0 is so by default.
-    if (value != 0 || field.path[1].empty()) numbers.emplace_back(field, value);
+    // A nested number that is 0 is left out, since that is its default.
+    if (value == 0 && !field.path[1].empty()) return;
+    io::Json* member = &file;
+    for (const absl::string_view key : field.path) {
+      if (!key.empty()) member = &(*member)[std::string(key)];
+    }
+    *member = io::JsonNumber(value);
   });
-  const auto quote = [](const std::string& text) {
-    return io::QuoteJson(text, io::JsonCharset::kAscii);
-  };
-  const auto flag = [](bool value) { return value ? "true" : "false"; };
-  return absl::StrCat("{\n  \"name\": ", quote(profile.name),                                    //
-                      ",\n  \"source\": ", quote(profile.source),                                //
-                      ",\n  \"rules\": \"", profile.rules == LayoutRules::kGpu ? "gpu" : "cpu",  //
-                      "\",\n  \"overlaps\": ", flag(profile.overlaps),                           //
-                      ",\n  ", absl::StrJoin(FormatMembers(numbers, 0), ",\n  "),                //
-                      ",\n  \"devices_per_node\": ", profile.devices_per_node,                   //
-                      ",\n  \"switch_reduces\": ", flag(profile.switch_reduces), "\n}\n");
+  file["devices_per_node"] = profile.devices_per_node;
+  file["switch_reduces"] = profile.switch_reduces;
+  return io::FormatJson(file);
 }
 
 absl::StatusOr<DeviceProfile> ReadDeviceProfile(const std::filesystem::path& path) {

@@ -37,6 +37,7 @@ sw_library(
         "json_spelling.h",
     ],
     deps = [
+        ":json_writer",
         ":signature",
         ":text",
         "//core/base:status",
@@ -46,6 +47,13 @@ sw_library(
         "@abseil-cpp//absl/types:span",
         "@nlohmann_json//:json",
     ],
+)
+
+sw_library(
+    name = "json_writer",
+    srcs = ["json_writer.cc"],
+    hdrs = ["json_writer.h"],
+    deps = ["@nlohmann_json//:json"],
 )
 
 sw_library(

@@ -12,13 +12,12 @@
 #include "nlohmann/json.hpp"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/internal/json_spelling.h"
+#include "stridewise/core/internal/json_writer.h"
 #include "stridewise/core/internal/signature.h"
 #include "stridewise/core/internal/text.h"
 
 namespace stridewise::internal {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr size_t kMaxMentionBytes = 200;
 
@@ -137,7 +136,7 @@ std::string QuoteJson(std::string_view text, JsonCharset charset) {
 }
 
 std::string Mention(std::string_view text) {
-  return Printable(QuoteJson(text.substr(0, kMaxMentionBytes))) +
+  return Printable(FormatCompactJson(text.substr(0, kMaxMentionBytes))) +
          (text.size() > kMaxMentionBytes ? "..." : "");
 }
 

@@ -1,5 +1,5 @@
-// As much JSON as checkpoints and device profiles need. It builds no document, so memory follows
-// what the caller keeps, and it confines nlohmann/json to one source file.
+// Reading JSON. It builds no document, so memory follows what the caller keeps, whatever the file
+// holds. json_writer.h is for writing.
 
 #ifndef STRIDEWISE_CORE_INTERNAL_JSON_H_
 #define STRIDEWISE_CORE_INTERNAL_JSON_H_

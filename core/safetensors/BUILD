@@ -25,6 +25,7 @@ sw_library(
         "//core/base:status",
         "//core/internal:files",
         "//core/internal:json",
+        "//core/internal:json_writer",
         "//core/internal:signature",
         "//core/internal:text",
         "//core/layout",

@@ -11,11 +11,13 @@
 #include <utility>
 #include <vector>
 
+#include <array>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/json_writer.h"
 #include "stridewise/core/internal/signature.h"
 #include "stridewise/core/internal/text.h"
 #include "stridewise/core/layout/layout.h"
@@ -259,39 +261,38 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Arrange(std::vector<Safeten
     return a.type != b.type && Width(a.type) > Width(b.type);
   });
 
-  bytes.assign(kLengthBytes, '\0');
-  bytes += '{';
-  const auto add_key = [&](std::string_view key) {
-    absl::StrAppend(&bytes, bytes.back() == '{' ? "" : ",", QuoteJson(key), ":");
-    return CheckUtf8(key);
-  };
+  // Members are appended as to a vector, since inserting one would search all those before it.
+  // SortNames refuses a name that appears twice.
+  Json::object_t members;
+  members.reserve(entries.size() + 1);
   if (!metadata.empty()) {
-    SW_RETURN_IF_ERROR(add_key(kMetadataKey));
-    bytes += '{';
     for (const auto& [key, value] : metadata) {
-      SW_RETURN_IF_ERROR(add_key(key), kMetadataKey);
+      SW_RETURN_IF_ERROR(CheckUtf8(key), kMetadataKey);
       SW_RETURN_IF_ERROR(CheckUtf8(value), kMetadataKey);
-      bytes += QuoteJson(value);
     }
-    bytes += '}';
+    members.emplace_back(kMetadataKey, metadata);
   }
 
   SafetensorsHeader header;
   int64_t offset = 0;
   for (const SafetensorsEntry& entry : entries) {
-    SW_RETURN_IF_ERROR(add_key(entry.name));
+    SW_RETURN_IF_ERROR(CheckUtf8(entry.name));
     if (entry.name == kMetadataKey) return InvalidArgument(kMetadataKey, " cannot name a tensor");
     SW_ASSIGN_OR_RETURN(const int64_t nbytes, entry.nbytes(), MentionTensor(entry.name));
     if (!(CheckedInt(offset) + nbytes + kLengthBytes + kMaxSafetensorsHeaderBytes).ok()) {
       return InvalidArgument(MentionTensor(entry.name), ": the file's size overflows int64");
     }
-    absl::StrAppend(&bytes, R"({"dtype":")", entry.type, R"(","shape":[)",
-                    absl::StrJoin(entry.sizes, ","), R"(],"data_offsets":[)", offset, ",",
-                    offset + nbytes, "]}");
+    Json::object_t fields;
+    fields.reserve(3);
+    fields.emplace_back("dtype", entry.type);
+    fields.emplace_back("shape", entry.sizes);
+    fields.emplace_back("data_offsets", std::array{offset, offset + nbytes});
+    members.emplace_back(entry.name, std::move(fields));
     header.extents_.push_back({offset, offset + nbytes});
     offset += nbytes;
   }
-  bytes += '}';
+  bytes.assign(kLengthBytes, '\0');
+  bytes += FormatCompactJson(std::move(members));
 
   const int64_t data_begin = CeilDiv(std::ssize(bytes), kWidestElement) * kWidestElement;
   bytes.resize(data_begin, ' ');

@@ -21,6 +21,7 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "stridewise/tools/support/process.h"
+#include "stridewise/tools/support/table.h"
 
 namespace stridewise::gpu_check {
 namespace {
@@ -36,7 +37,7 @@ std::string ReadFile(const std::filesystem::path& path) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-// On PATH, or else in the toolkit that CUDA_HOME names.
+// Looks on PATH, and then in the toolkit that CUDA_HOME names.
 std::optional<std::string> FindProgram(const std::string& name) {
   const char* path = std::getenv("PATH");
   const char* home = std::getenv("CUDA_HOME");
@@ -79,7 +80,7 @@ class Runner {
       report["properties"][name] = Note(name, Step(Properties(name, each), each));
     }
     Json timings = Note("timings", Step(Own({"--step=timings"}), plan_.seconds / 6));
-    // Before the sanitizer, whose time is the hardest to foresee.
+    // PyTorch runs before the sanitizer, whose time is the hardest to foresee.
     Json torch = Torch();
     Print("PyTorch", torch);
 
@@ -168,17 +169,20 @@ class Runner {
   }
 
   static void PrintTable(const Json& kernels) {
-    std::cout << absl::StrFormat("\n%-24s %12s %9s %8s %10s\n", "kernel", "microseconds", "GB/s",
-                                 "of copy", "x PyTorch");
+    std::vector<support::Row> rows = {
+        {"kernel", "microseconds", "GB/s", "of copy", "x PyTorch", ""}};
     for (const Json& kernel : kernels) {
       const double seconds = kernel["seconds"];
       const double torch = kernel.value("pytorch_seconds", 0.0);
-      std::cout << absl::StrFormat(
-          "%-24s %12.1f %9.1f %8.2f %10s%s\n", kernel["name"].get<std::string>(), seconds * 1e6,
-          kernel["bytes"].get<double>() / seconds / 1e9, kernel["copy_fraction"].get<double>(),
-          torch > 0 ? absl::StrFormat("%.2f", torch / seconds) : "",
-          kernel.value("meets_target", true) ? "" : "  below its target");
+      rows.push_back({kernel["name"].get<std::string>(), absl::StrFormat("%.1f", seconds * 1e6),
+                      absl::StrFormat("%.1f", kernel["bytes"].get<double>() / seconds / 1e9),
+                      absl::StrFormat("%.2f", kernel["copy_fraction"].get<double>()),
+                      torch > 0 ? absl::StrFormat("%.2f", torch / seconds) : "",
+                      kernel.value("meets_target", true) ? "" : "below its target"});
     }
+    const auto text = support::Column::Left();
+    const auto number = support::Column::Right();
+    std::cout << '\n' << support::FormatTable({text, number, number, number, number, text}, rows);
   }
 
   const Plan& plan_;

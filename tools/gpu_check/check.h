@@ -19,10 +19,10 @@ struct Plan {
   // This program with the flags that every step needs.
   std::vector<std::string> program;
   std::vector<std::string> properties;
-  // time_torch.py and its arguments, but for the last.
+  // time_torch.py and its arguments, except the last, which names its output.
   std::vector<std::string> torch;
-  // Two thirds are shared among the properties. A step that overruns is stopped, and none starts
-  // once all is spent.
+  // The time for all steps. Two thirds are shared among the properties. A step that overruns is
+  // stopped, and none starts once all is spent.
   double seconds;
   // Added to the time that each step may take.
   double grace;

@@ -11,53 +11,59 @@
 #include <string>
 #include <vector>
 
-#include "absl/flags/flag.h"
-#include "absl/flags/parse.h"
-#include "absl/flags/usage.h"
-#include "absl/flags/usage_config.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/internal/json_writer.h"
 #include "stridewise/cuda/executor.h"
 #include "stridewise/tools/gpu_check/check.h"
 #include "stridewise/tools/gpu_check/steps.h"
-
-ABSL_FLAG(std::string, out, "gpu_check.json", "Where the report goes.");
-ABSL_FLAG(int, device, 0, "Which GPU.");
-ABSL_FLAG(bool, executor, false,
-          "Use the host executor and no GPU, which tests this program alone.");
-ABSL_FLAG(double, seconds, 240, "The time for all steps. It ends within --grace of that.");
-ABSL_FLAG(double, grace, 45, "By how many seconds a step may overrun before it is stopped.");
-ABSL_FLAG(uint64_t, seed, 1, "Of the properties' cases.");
-ABSL_FLAG(std::vector<std::string>, only, {}, "The properties to run, if not all.");
-ABSL_FLAG(int64_t, side, 0,
-          "Of the timed matrices: a multiple of 128. By default 16384, which needs 8 GiB, or 128 "
-          "on the executor.");
-ABSL_FLAG(std::string, step, "",
-          "Run only \"open\", \"pool\", \"properties\" or \"timings\", in this process: for a "
-          "debugger or profiler.");
+#include "stridewise/tools/support/flags.h"
+#include "stridewise/tools/support/user_path.h"
 
 namespace stridewise::gpu_check {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr char kUsage[] =
+    R"(Runs Stridewise's properties on a GPU, times its kernels, and writes a report.
+Exits with 0 if all held, 1 if not, and 2 if it could not run.
+
+)";
+
 struct Options {
-  bool executor = absl::GetFlag(FLAGS_executor);
-  int device = absl::GetFlag(FLAGS_device);
-  double seconds = absl::GetFlag(FLAGS_seconds);
-  double grace = absl::GetFlag(FLAGS_grace);
-  uint64_t seed = absl::GetFlag(FLAGS_seed);
-  std::string step = absl::GetFlag(FLAGS_step);
-  std::string out = absl::GetFlag(FLAGS_out);
-  std::vector<std::string> properties =
-      absl::GetFlag(FLAGS_only).empty() ? PropertyNames() : absl::GetFlag(FLAGS_only);
-  int64_t side = absl::GetFlag(FLAGS_side) != 0 ? absl::GetFlag(FLAGS_side)
-                 : executor                     ? 128
-                                                : 16384;
-  int rounds = executor ? 1 : 5;
-  int calls = executor ? 1 : 10;
+  int rounds() const { return executor ? 1 : 5; }
+  int calls() const { return executor ? 1 : 10; }
+
+  fs::path out = support::UserPath("gpu_check.json");
+  int device = 0;
+  bool executor = false;
+  double seconds = 240;
+  double grace = 45;
+  uint64_t seed = 1;
+  std::vector<std::string> properties;
+  int64_t side = 0;
+  std::string step;
 };
+
+std::vector<support::Flag> FlagsOf(Options& options) {
+  return {
+      {"--out", "FILE", &options.out, "Where the report goes. The default is gpu_check.json."},
+      {"--device", "N", &options.device, "Which GPU. The default is 0."},
+      {"--executor", nullptr, &options.executor,
+       "Use the host executor and no GPU, which tests only this program."},
+      {"--seconds", "S", &options.seconds, "The time for all steps together. The default is 240."},
+      {"--grace", "S", &options.grace,
+       "How long a step, or the whole run, may overrun. The default is 45."},
+      {"--seed", "N", &options.seed, "The seed of the properties' cases. The default is 1."},
+      {"--only", "NAMES", &options.properties,
+       "The properties to run, separated by commas. The default is all."},
+      {"--side", "N", &options.side,
+       "The side of the timed matrices: 16384, which needs 8 GiB, or 128 on the executor."},
+      {"--step", "STEP", &options.step,
+       "Run only open, pool, properties or timings, in this process, for a debugger."}};
+}
 
 absl::Status Check(const Options& options) {
   if (!(options.seconds > 0 && options.seconds <= 1e7 && options.grace >= 0)) {
@@ -75,14 +81,14 @@ absl::Status Check(const Options& options) {
     if (std::ranges::count(known, name) == 0)
       return InvalidArgument("--only takes any of ", absl::StrJoin(known, ", "));
   }
-  // Now rather than after five minutes, and without touching an earlier report.
-  const fs::path out = options.out;
+  // Find out now rather than after five minutes, and without touching an earlier report.
+  const fs::path& out = options.out;
   std::error_code error;
   const fs::path where = fs::exists(out, error)  ? out
                          : out.has_parent_path() ? out.parent_path()
                                                  : ".";
   if (out.empty() || fs::is_directory(out, error) || access(where.c_str(), W_OK) != 0)
-    return InvalidArgument("cannot write ", options.out);
+    return InvalidArgument("cannot write ", options.out.string());
   return absl::OkStatus();
 }
 
@@ -97,7 +103,7 @@ absl::StatusOr<Json> RunStep(const Options& options) {
   const Context& device = *opened;
   if (options.step == "open") return Json::object();
   if (options.step == "timings")
-    return TimingsAsJson(device, options.side, options.rounds, options.calls);
+    return TimingsAsJson(device, options.side, options.rounds(), options.calls());
   return CheckProperties(device, options.properties, options.seconds, options.seed);
 }
 
@@ -106,7 +112,7 @@ absl::StatusOr<Json> RunAll(const Options& options, const std::string& descripti
   const fs::path self = fs::read_symlink("/proc/self/exe", error);
   std::string scratch = fs::temp_directory_path(error) / "gpu_check.XXXXXX";
   if (mkdtemp(scratch.data()) == nullptr) return FailedPrecondition("cannot make ", scratch);
-  // At the top of the archive, or where Bazel puts it.
+  // The script is at the top of the archive, or where Bazel puts it.
   fs::path script = self.parent_path().parent_path() / "time_torch.py";
   if (!fs::exists(script, error)) script = "tools/gpu_check/time_torch.py";
 
@@ -118,8 +124,8 @@ absl::StatusOr<Json> RunAll(const Options& options, const std::string& descripti
                    absl::StrCat("--seed=", options.seed), absl::StrCat("--side=", options.side)},
        .properties = options.properties,
        .torch = {script, options.executor ? "cpu" : absl::StrCat("cuda:", options.device),
-                 absl::StrCat(options.side), absl::StrCat(options.rounds),
-                 absl::StrCat(options.calls)},
+                 absl::StrCat(options.side), absl::StrCat(options.rounds()),
+                 absl::StrCat(options.calls())},
        .seconds = options.seconds,
        .grace = options.grace,
        .scratch = scratch});
@@ -134,8 +140,19 @@ Exit Fail(const absl::Status& status, Exit exit) {
   return exit;
 }
 
-Exit Main() {
-  const Options options;
+Exit Main(int argc, char** argv) {
+  Options options;
+  const std::vector<support::Flag> flags = FlagsOf(options);
+  const absl::StatusOr<support::CommandLine> line = support::ParseFlags(argc, argv, flags);
+  if (!line.ok()) return Fail(line.status(), kCouldNotRun);
+  if (line->help) {
+    std::cout << kUsage << support::DescribeFlags(flags);
+    return kPassed;
+  }
+  if (!line->words.empty())
+    return Fail(InvalidArgument("it takes only flags; see --help"), kCouldNotRun);
+  if (options.properties.empty()) options.properties = PropertyNames();
+  if (options.side == 0) options.side = options.executor ? 128 : 16384;
   if (const absl::Status status = Check(options); !status.ok()) return Fail(status, kCouldNotRun);
   const absl::StatusOr<std::string> description =
       options.executor ? "the host executor, whose times say nothing of a GPU"
@@ -149,28 +166,15 @@ Exit Main() {
     return Fail(report.status(), ran ? kFailed : kCouldNotRun);
   }
   std::ofstream file(options.out);
-  file << report->dump(2, ' ', false, Json::error_handler_t::replace) << std::endl;
-  if (!file) return Fail(InvalidArgument("cannot write ", options.out), kCouldNotRun);
+  file << internal::FormatJson(*report) << std::flush;
+  if (!file) return Fail(InvalidArgument("cannot write ", options.out.string()), kCouldNotRun);
   const bool ok = report->value("ok", true);
-  std::cout << '\n' << (ok ? "Passed" : "FAILED") << ". The report is in " << options.out << '\n';
+  std::cout << '\n'
+            << (ok ? "Passed" : "FAILED") << ". The report is in " << options.out.string() << '\n';
   return ok ? kPassed : kFailed;
 }
 
 }  // namespace
 }  // namespace stridewise::gpu_check
 
-int main(int argc, char** argv) {
-  absl::SetProgramUsageMessage(
-      "runs Stridewise's properties on a GPU, times its kernels, and writes a report.\n"
-      "Exits with 0 if all held, 1 if not, and 2 if it could not run.");
-  absl::FlagsUsageConfig config;
-  config.contains_help_flags = [](absl::string_view file) {
-    return file.ends_with("gpu_check/main.cc");
-  };
-  absl::SetFlagsUsageConfig(config);
-  if (absl::ParseCommandLine(argc, argv).size() > 1) {
-    std::cerr << "gpu_check takes only flags; see --help\n";
-    return 2;
-  }
-  return stridewise::gpu_check::Main();
-}
+int main(int argc, char** argv) { return stridewise::gpu_check::Main(argc, argv); }

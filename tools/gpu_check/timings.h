@@ -20,7 +20,7 @@ struct Timing {
   int64_t bytes;                 // Read and written, each counted once.
   double seconds;                // For one call, the host's part included.
   double copy_seconds;           // For a copy with as much traffic.
-  std::optional<double> target;  // Of copy_fraction, on an H100.
+  std::optional<double> target;  // The least copy_fraction that is expected on an H100.
 };
 
 // Most operands are `side` x `side`, a multiple of 128. Each figure is the best of `rounds`, in
