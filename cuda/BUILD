@@ -1,7 +1,8 @@
 load("//tools/build:defs.bzl", "sw_library")
+load("//tools/build:layers.bzl", "layers_above")
 load(":defs.bzl", "cuda_archs")
 
-package(default_visibility = ["//:__subpackages__"])
+package(default_visibility = layers_above())
 
 alias(
     name = "gpu_check",
@@ -15,18 +16,21 @@ cuda_archs(
         "90",
         "100",
     ],
-    visibility = ["//visibility:public"],
+    visibility = layers_above(public = True),
 )
 
 sw_library(
     name = "cuda",
+    srcs = ["gpu_kernels.cc"],
     hdrs = ["gpu.h"],
-    visibility = ["//visibility:public"],
+    visibility = layers_above(public = True),
     deps = [
-        ":backend",
         ":gpu_calls",
+        ":launch",
         "//core/ops",
         "//cuda/kernels",
+        "//cuda/kernels:launchers",
+        "//cuda/runtime",
         "@abseil-cpp//absl/status:statusor",
     ],
 )
@@ -37,10 +41,10 @@ sw_library(
     srcs = ["gpu.cc"],
     hdrs = ["gpu.h"],
     deps = [
-        ":backend",
+        ":launch",
         "//core/base:status",
         "//core/ops",
-        "//cuda/kernels:params",
+        "//cuda/runtime",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
@@ -55,15 +59,16 @@ sw_library(
         "executor.h",
         "executor_runtime.h",
     ],
-    visibility = ["//visibility:public"],
+    visibility = layers_above(public = True),
     deps = [
-        ":backend",
+        ":launch",
         "//core/base:checked_int",
         "//core/base:status",
         "//core/ops",
-        "//cuda/executor",
+        "//cuda/executor:fibers",
         "//cuda/kernels:kernels_on_host",
-        "//cuda/kernels:params",
+        "//cuda/kernels:launchers",
+        "//cuda/runtime",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/status",
@@ -76,7 +81,7 @@ sw_library(
 sw_library(
     name = "kernel",
     hdrs = ["kernel.h"],
-    visibility = ["//visibility:public"],
+    visibility = layers_above(public = True),
     deps = ["//cuda/executor:intrinsics"],
 )
 
@@ -86,33 +91,12 @@ sw_library(
 )
 
 sw_library(
-    name = "backend",
-    srcs = [
-        "backend.cc",
-        "queue.cc",
-    ] + glob(["launch_*.cc"]),
-    hdrs = [
-        "backend.h",
-        "launch.h",
-        "launcher.h",
-        "queue.h",
-        "runtime.h",
-    ],
+    name = "launch",
+    hdrs = ["launch.h"],
     deps = [
         ":launch_shape",
-        "//core/base:checked_int",
-        "//core/base:dtype",
-        "//core/base:status",
-        "//core/kernel:args",
-        "//core/kernel:backend",
-        "//core/kernel:device_args",
-        "//core/memory",
         "//core/ops",
-        "//cuda/kernels:params",
-        "@abseil-cpp//absl/container:inlined_vector",
-        "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/status",
-        "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings:string_view",
         "@abseil-cpp//absl/types:span",
     ],

@@ -127,6 +127,6 @@ def cuda_library(name, srcs, hdrs = [], deps = [], nvcc_flags = [], **kwargs):
             "//conditions:default": ["-Wno-unknown-pragmas"],
         }),
         linkstatic = True,
-        deps = deps + [Label("//cuda:kernel"), Label("//cuda/executor")],
+        deps = deps + [Label("//cuda:kernel"), Label("//cuda/executor:fibers")],
         **kwargs
     )

@@ -17,10 +17,10 @@
 #include "absl/functional/any_invocable.h"
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/cuda/backend.h"
 #include "stridewise/cuda/executor/grid.h"
 #include "stridewise/cuda/executor_runtime.h"
-#include "stridewise/cuda/kernels/kernels.h"
+#include "stridewise/cuda/kernels/all_kernels.h"
+#include "stridewise/cuda/runtime/backend.h"
 
 namespace stridewise::cuda {
 namespace {
@@ -35,7 +35,7 @@ Region RegionOf(const void* first, size_t nbytes) {
 // A launch with its own copy of the arguments.
 class SavedCall {
  public:
-  explicit SavedCall(const internal::KernelCall& call) : call_(call), name_(call.name) {
+  explicit SavedCall(const internal::LaunchCall& call) : call_(call), name_(call.name) {
     for (size_t i = 0; i < call.sizes.size(); ++i) {
       auto& value = values_.emplace_back(CeilDiv(call.sizes[i], sizeof(std::max_align_t)));
       arguments_.push_back(std::memcpy(value.data(), call.arguments[i], call.sizes[i]));
@@ -55,7 +55,7 @@ class SavedCall {
   }
 
  private:
-  internal::KernelCall call_;
+  internal::LaunchCall call_;
   std::string name_;
   std::vector<std::vector<std::max_align_t>> values_;
   std::vector<void*> arguments_;
@@ -144,7 +144,7 @@ class Executor final : public Runtime {
     return Add([=] { std::memset(dst, 0, nbytes); });
   }
 
-  absl::Status Launch(const internal::KernelCall& call) override {
+  absl::Status Launch(const internal::LaunchCall& call) override {
     if (options_.on_launch) options_.on_launch(call.name);
     return Add([this, saved = SavedCall(call)] {
       if (fault_.ok()) fault_ = saved.Run(options_, Heap::Get().Regions(options_.device));
@@ -204,9 +204,9 @@ Context ExecutorContext(ExecutorOptions options) {
 }
 
 absl::Status internal::RunOnHost(const ExecutorOptions& options, HostMemory memory,
-                                 const KernelCall& call) {
-  if (const std::string objection = call.shape.Objection(); !objection.empty()) {
-    return InvalidArgument("kernel ", call.name, ": ", objection);
+                                 const LaunchCall& call) {
+  if (const auto limit = call.shape.BrokenLimit()) {
+    return InvalidArgument("kernel ", call.name, ": ", *limit);
   }
   std::vector<Region> regions;
   for (const auto& bytes : memory) regions.push_back(RegionOf(bytes.data(), bytes.size()));

@@ -55,7 +55,7 @@ Context ExecutorContext(ExecutorOptions options = {});
 using HostMemory = absl::Span<const absl::Span<const std::byte>>;
 
 namespace internal {
-absl::Status RunOnHost(const ExecutorOptions& options, HostMemory memory, const KernelCall& call);
+absl::Status RunOnHost(const ExecutorOptions& options, HostMemory memory, const LaunchCall& call);
 }  // namespace internal
 
 // Runs a kernel now, on the host's `memory`, and returns its fault. Of `options`, only the first
@@ -64,7 +64,7 @@ template <typename... Params>
 absl::Status RunOnHost(const ExecutorOptions& options, HostMemory memory, absl::string_view name,
                        const LaunchShape& shape, void (*kernel)(Params...),
                        const std::type_identity_t<Params>&... arguments) {
-  const auto run = [&](const internal::KernelCall& call) {
+  const auto run = [&](const internal::LaunchCall& call) {
     return internal::RunOnHost(options, memory, call);
   };
   return internal::WithCall(run, name, shape, kernel, arguments...);

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "stridewise/cuda/executor.h"
-#include "stridewise/cuda/runtime.h"
+#include "stridewise/cuda/runtime/runtime.h"
 
 namespace stridewise::cuda {
 

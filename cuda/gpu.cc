@@ -17,9 +17,9 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/cuda/backend.h"
-#include "stridewise/cuda/kernels/kernels.h"
-#include "stridewise/cuda/runtime.h"
+#include "stridewise/cuda/runtime/backend.h"
+#include "stridewise/cuda/runtime/kernel_table.h"
+#include "stridewise/cuda/runtime/runtime.h"
 
 // The result of a CUDA call, as a status that names the call.
 #define SW_CUDA(function, ...) StatusOf(function(__VA_ARGS__), #function)
@@ -178,7 +178,7 @@ class Gpu final : public Runtime {
     return OnDevice([&] { return SW_CUDA(cudaMemsetAsync, dst, 0, nbytes, stream_); });
   }
 
-  absl::Status Launch(const internal::KernelCall& call) override {
+  absl::Status Launch(const internal::LaunchCall& call) override {
     return OnDevice([&] {
       return SW_CUDA(cudaLaunchKernel, reinterpret_cast<const void*>(call.function),
                      ToDim3(call.shape.grid), ToDim3(call.shape.block), call.arguments,
@@ -280,11 +280,11 @@ absl::StatusOr<Context> GpuContext(const GpuOptions& options) {
   Driver driver;
   SW_RETURN_IF_ERROR(FindInDriver("cuCtxGetCurrent", driver.get_context), "gpu");
   SW_RETURN_IF_ERROR(FindInDriver("cuCtxSetCurrent", driver.set_context), "gpu");
-  const Kernels kernels = AllKernels(ForGpu());
+  KernelTable kernels = GpuKernels();
   auto gpu = std::make_shared<Gpu>(options.device, driver);
-  SW_RETURN_IF_ERROR(gpu->Open(options, reinterpret_cast<const void*>(kernels.move.function)),
-                     "gpu");
-  return MakeContext(std::move(gpu), kernels, /*wide_indices=*/false);
+  SW_RETURN_IF_ERROR(
+      gpu->Open(options, reinterpret_cast<const void*>(kernels.functions()[0].address)), "gpu");
+  return MakeContext(std::move(gpu), std::move(kernels), /*wide_indices=*/false);
 }
 
 absl::StatusOr<std::string> DescribeGpu(int device) {

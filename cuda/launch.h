@@ -25,7 +25,7 @@
 namespace stridewise::cuda {
 namespace internal {
 
-struct KernelCall {
+struct LaunchCall {
   using Function = void (*)();
 
   absl::string_view name;
@@ -44,7 +44,7 @@ absl::Status WithCall(const Use& use, absl::string_view name, const LaunchShape&
                 "a kernel's arguments are copied as bytes");
   static_assert(((alignof(Params) <= alignof(std::max_align_t)) && ...));
   static_assert((sizeof(Params) + ... + 0) <= 4096, "a kernel's arguments are limited to 4 KiB");
-  const auto invoke = [](KernelCall::Function function, void* const* values) {
+  const auto invoke = [](LaunchCall::Function function, void* const* values) {
     [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
       reinterpret_cast<void (*)(Params...)>(function)(
           *static_cast<const Params*>(values[kIndex])...);
@@ -52,15 +52,15 @@ absl::Status WithCall(const Use& use, absl::string_view name, const LaunchShape&
   };
   void* values[] = {const_cast<Params*>(&arguments)..., nullptr};
   static constexpr size_t kSizes[] = {sizeof(Params)..., 0};
-  return use(KernelCall{name,
+  return use(LaunchCall{name,
                         shape,
-                        reinterpret_cast<KernelCall::Function>(kernel),
+                        reinterpret_cast<LaunchCall::Function>(kernel),
                         invoke,
                         values,
                         {kSizes, sizeof...(Params)}});
 }
 
-absl::Status Launch(const Context& context, const KernelCall& call);
+absl::Status Launch(const Context& context, const LaunchCall& call);
 
 }  // namespace internal
 
@@ -70,7 +70,7 @@ absl::Status Launch(const Context& context, const KernelCall& call);
 template <typename... Params>
 absl::Status Launch(const Context& context, absl::string_view name, const LaunchShape& shape,
                     void (*kernel)(Params...), const std::type_identity_t<Params>&... arguments) {
-  const auto launch = [&](const internal::KernelCall& call) {
+  const auto launch = [&](const internal::LaunchCall& call) {
     return internal::Launch(context, call);
   };
   return internal::WithCall(launch, name, shape, kernel, arguments...);

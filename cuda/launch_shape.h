@@ -6,6 +6,7 @@
 #define STRIDEWISE_CUDA_LAUNCH_SHAPE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace stridewise::cuda {
@@ -23,8 +24,8 @@ struct Extent {
 };
 
 struct LaunchShape {
-  // Why no GPU would accept this, or nothing.
-  std::string Objection() const {
+  // Which of a GPU's limits this passes, if any.
+  std::optional<std::string> BrokenLimit() const {
     const auto within = [](Extent e, Extent most) {
       return e.x >= 1 && e.y >= 1 && e.z >= 1 && e.x <= most.x && e.y <= most.y && e.z <= most.z;
     };
@@ -46,7 +47,7 @@ struct LaunchShape {
       return std::to_string(shared_bytes) + " bytes of shared memory are not between 0 and " +
              std::to_string(kMaxSharedBytes);
     }
-    return {};
+    return std::nullopt;
   }
 
   Extent grid = {};

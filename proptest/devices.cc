@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
-#include "stridewise/cuda/backend.h"
 #include "stridewise/cuda/executor.h"
+#include "stridewise/cuda/runtime/backend.h"
 
 namespace stridewise::proptest {
 namespace {

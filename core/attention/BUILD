@@ -1,16 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-filegroup(
-    name = "public_headers",
-    srcs = [
-        "attention.h",
-        "operand.h",
-        "plan.h",
-        "repair.h",
-    ],
-)
+package(default_visibility = layers_above())
 
 # Needs no memory and no kernel.
 sw_library(
@@ -21,17 +12,17 @@ sw_library(
         "plan.cc",
         "rules.cc",
     ],
-    hdrs = [
+    hdrs = ["rules.h"],
+    public_hdrs = [
         "operand.h",
         "plan.h",
-        "rules.h",
     ],
     deps = [
+        "//core/attention/kernels:args",
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
         "//core/base:wide_float",
-        "//core/kernel:attention_args",
         "//core/layout",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
@@ -46,17 +37,18 @@ sw_library(
         "call.cc",
         "repair.cc",
     ],
-    hdrs = [
+    hdrs = ["call.h"],
+    cold = True,
+    public_hdrs = [
         "attention.h",
-        "call.h",
         "repair.h",
     ],
-    cold = True,
     deps = [
         ":plan",
+        "//core/attention/kernels",
+        "//core/attention/kernels:args",
         "//core/base:checked_int",
         "//core/base:status",
-        "//core/kernel:attention_args",
         "//core/layout",
         "//core/ops",
         "//core/tensor",

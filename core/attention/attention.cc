@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "stridewise/core/attention/call.h"
+#include "stridewise/core/attention/kernels/kernels.h"
 #include "stridewise/core/attention/rules.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/layout/transforms.h"
@@ -41,8 +42,8 @@ absl::StatusOr<Tensor> Forward(const Context& context, AttentionCall& call, DTyp
   SW_RETURN_IF_ERROR(call.Bind(args.problem));
   SW_RETURN_IF_ERROR(call.Bind(output, args.output));
   if (statistics != nullptr) SW_RETURN_IF_ERROR(call.Bind(**statistics, args.statistics));
-  SW_RETURN_IF_ERROR(call.Run(args.problem.sizes,
-                              [&] { return context.backend().Attention(args, context.pool()); }));
+  SW_RETURN_IF_ERROR(
+      call.Run(args.problem.sizes, [&] { return context.Run(kAttentionKernel, args); }));
   return output;
 }
 
@@ -97,9 +98,8 @@ absl::StatusOr<AttentionGradients> Backward(const Context& context, AttentionCal
     SW_RETURN_IF_ERROR(call.Bind(AttentionRole::kOutput, args.output));
     SW_RETURN_IF_ERROR(call.Bind(AttentionRole::kOutputGradient, args.output_gradient));
     SW_RETURN_IF_ERROR(call.Bind(statistics, args.statistics), "statistics");
-    SW_RETURN_IF_ERROR(call.Run(args.problem.sizes, [&] {
-      return context.backend().AttentionBackward(args, context.pool());
-    }));
+    SW_RETURN_IF_ERROR(
+        call.Run(args.problem.sizes, [&] { return context.Run(kAttentionBackwardKernel, args); }));
   }
   for (int i = 0; i < 4; ++i) {
     if (wanted[i] == nullptr) continue;

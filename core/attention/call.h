@@ -14,8 +14,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stridewise/core/attention/attention.h"
+#include "stridewise/core/attention/kernels/args.h"
 #include "stridewise/core/attention/plan.h"
-#include "stridewise/core/kernel/attention_args.h"
 #include "stridewise/core/ops/context.h"
 #include "stridewise/core/tensor/tensor.h"
 

@@ -18,9 +18,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "stridewise/core/attention/kernels/args.h"
 #include "stridewise/core/attention/operand.h"
 #include "stridewise/core/base/dtype.h"
-#include "stridewise/core/kernel/attention_args.h"
 #include "stridewise/core/layout/layout.h"
 
 namespace stridewise {

@@ -1,22 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-_PUBLIC_HEADERS = [
-    "attention.h",
-    "backward.h",
-    "function.h",
-    "grouped.h",
-    "matmul.h",
-    "ops.h",
-    "quantize.h",
-    "variable.h",
-]
-
-filegroup(
-    name = "public_headers",
-    srcs = _PUBLIC_HEADERS,
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "autograd",
@@ -36,7 +21,7 @@ sw_library(
         "view_gradients.cc",
         "views.cc",
     ],
-    hdrs = _PUBLIC_HEADERS + [
+    hdrs = [
         "node.h",
         "ownership.h",
         "shared_results.h",
@@ -44,6 +29,16 @@ sw_library(
         "view_gradients.h",
     ],
     cold = True,
+    public_hdrs = [
+        "attention.h",
+        "backward.h",
+        "function.h",
+        "grouped.h",
+        "matmul.h",
+        "ops.h",
+        "quantize.h",
+        "variable.h",
+    ],
     deps = [
         "//core/attention",
         "//core/base:dtype",
@@ -53,6 +48,7 @@ sw_library(
         "//core/layout",
         "//core/matmul",
         "//core/memory",
+        "//core/mx",
         "//core/numeric",
         "//core/ops",
         "//core/tensor",

@@ -1,14 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-filegroup(
-    name = "public_headers",
-    srcs = [
-        "dtype.h",
-        "status.h",
-    ],
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "checked_int",
@@ -17,12 +10,12 @@ sw_library(
 
 sw_library(
     name = "dtype",
-    hdrs = ["dtype.h"],
+    public_hdrs = ["dtype.h"],
 )
 
 sw_library(
     name = "status",
-    hdrs = ["status.h"],
+    public_hdrs = ["status.h"],
     deps = [
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",

@@ -1,28 +1,14 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-_PUBLIC_HEADERS = [
-    "collectives.h",
-    "estimate.h",
-    "linear.h",
-    "measure.h",
-    "operation.h",
-]
-
-filegroup(
-    name = "public_headers",
-    srcs = _PUBLIC_HEADERS + ["device.h"],
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "device",
     srcs = ["device.cc"],
-    hdrs = [
-        "device.h",
-        "device_fields.h",
-    ],
+    hdrs = ["device_fields.h"],
     cold = True,
+    public_hdrs = ["device.h"],
     deps = [
         "//core/base:status",
         "@abseil-cpp//absl/functional:function_ref",
@@ -48,12 +34,19 @@ sw_library(
         "stand_ins.cc",
         "work.cc",
     ],
-    hdrs = _PUBLIC_HEADERS + [
+    hdrs = [
         "signature.h",
         "stand_ins.h",
         "work.h",
     ],
     cold = True,
+    public_hdrs = [
+        "collectives.h",
+        "estimate.h",
+        "linear.h",
+        "measure.h",
+        "operation.h",
+    ],
     deps = [
         ":device",
         "//core/attention",
@@ -66,6 +59,7 @@ sw_library(
         "//core/layout",
         "//core/matmul",
         "//core/memory",
+        "//core/mx",
         "//core/numeric",
         "//core/ops",
         "//core/sharding",
@@ -81,9 +75,8 @@ sw_library(
 sw_library(
     name = "profile_json",
     srcs = ["profile_json.cc"],
-    hdrs = ["profile_json.h"],
     cold = True,
-    visibility = ["//visibility:public"],
+    public_hdrs = ["profile_json.h"],
     deps = [
         ":device",
         "//core/base:status",
@@ -118,13 +111,10 @@ sw_test(
     ],
     deps = [
         ":cost",
-        ":device",
         ":profile_json",
         ":test_specs",
-        "//core/kernel:backend",
-        "//core/kernel:matmul_args",
-        "//core/ops",
-        "//core/sharding",
+        "//core/kernel",
+        "//core/matmul/kernels:args",
         "//core/testing",
         "//core/testing:counting_allocator",
         "//core/testing:scratch_folder",

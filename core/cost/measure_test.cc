@@ -9,7 +9,7 @@
 #include "gtest/gtest.h"
 #include "stridewise/core/cost/test_specs.h"
 #include "stridewise/core/kernel/backend.h"
-#include "stridewise/core/kernel/matmul_args.h"
+#include "stridewise/core/matmul/kernels/args.h"
 #include "stridewise/core/testing/counting_allocator.h"
 #include "stridewise/core/testing/testing.h"
 
@@ -19,13 +19,10 @@ namespace {
 // Notes the products that it is asked for, and the first value of each operand.
 class Spy final : public Backend {
  public:
-  absl::Status Copy(const CopyArgs&, ThreadPool&) const override { return {}; }
-  absl::Status Binary(const BinaryArgs&, ThreadPool&) const override { return {}; }
-  absl::Status Sum(const SumArgs&, ThreadPool&) const override { return {}; }
-  absl::Status QuantizeMx(const QuantizeMxArgs&, ThreadPool&) const override { return {}; }
-  absl::Status DequantizeMx(const DequantizeMxArgs&, ThreadPool&) const override { return {}; }
-  absl::Status Matmul(const MatmulArgs& args, ThreadPool&) const override {
-    for (const MatmulProduct& product : absl::MakeSpan(args.products, args.count)) {
+  absl::Status Run(const KernelCall& call, ThreadPool&) const override {
+    const auto* args = call.As<MatmulArgs>();
+    if (args == nullptr) return {};
+    for (const MatmulProduct& product : absl::MakeSpan(args->products, args->count)) {
       products.push_back(product);
       values.insert(values.end(), {product.a.At(0, 0), product.b.At(0, 0)});
     }

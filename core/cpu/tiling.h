@@ -12,7 +12,7 @@
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/cpu/cpu_backend.h"
 #include "stridewise/core/cpu/tile.h"
-#include "stridewise/core/kernel/args.h"
+#include "stridewise/core/kernel/loop.h"
 #include "stridewise/core/kernel/thread_pool.h"
 
 namespace stridewise::cpu {

@@ -14,12 +14,13 @@ sw_library(
     ],
     hdrs = [
         "agreement.h",
+        "ranks.h",
+    ],
+    public_hdrs = [
         "coalesced.h",
         "gather.h",
-        "ranks.h",
         "tokens.h",
     ],
-    visibility = ["//visibility:public"],
     deps = [
         "//core/base:checked_int",
         "//core/base:dtype",
@@ -27,9 +28,11 @@ sw_library(
         "//core/flatten:buckets",
         "//core/grouped",
         "//core/layout",
+        "//core/mx",
         "//core/numeric",
         "//core/ops",
         "//core/ops:plan",
+        "//core/ops/kernels",
         "//core/tensor",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/cleanup",
@@ -49,7 +52,6 @@ sw_test(
     tags = ["manual"],  # The tests below start it.
     deps = [
         ":distributed",
-        "//core/grouped",
         "//core/ops",
         "//core/tensor",
         "//core/testing",

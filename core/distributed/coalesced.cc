@@ -17,6 +17,7 @@
 #include "stridewise/core/layout/dim_order.h"
 #include "stridewise/core/layout/transforms.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
 #include "stridewise/core/tensor/addresses.h"
 
@@ -91,11 +92,11 @@ absl::Status Send(const Context& context, const Collective& collective, const Te
   if (collective.mean) {
     const double share = 1.0 / ranks.size;
     const Layout repeated = *Expand(Layout(), flat.sizes());
-    SW_RETURN_IF_ERROR(context.backend().Binary(
+    SW_RETURN_IF_ERROR(context.Run(
+        kBinaryKernel,
         PlanBinary(BinaryOp::kMul, ComputeType(dtype), {pin.data(), flat.layout(), dtype},
                    {pin.data(), flat.layout(), dtype},
-                   {reinterpret_cast<const std::byte*>(&share), repeated, DType::kFloat64}),
-        context.pool()));
+                   {reinterpret_cast<const std::byte*>(&share), repeated, DType::kFloat64})));
   }
   return ranks.Sum(pin.data(), flat.numel(), dtype);
 }

@@ -13,6 +13,7 @@
 #include "stridewise/core/numeric/bits.h"
 #include "stridewise/core/numeric/element.h"
 #include "stridewise/core/ops/context.h"
+#include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
 
 namespace stridewise::distributed::internal {
@@ -71,7 +72,7 @@ void AddElements(void* terms, void* sums, int* count, MPI_Datatype* /*type*/) {
   const BinaryArgs args =
       PlanBinary(BinaryOp::kAdd, ComputeType(kDType), {out, run, kDType}, {out, run, kDType},
                  {static_cast<const std::byte*>(terms), run, kDType});
-  serial->backend().Binary(args, serial->pool()).IgnoreError();  // The CPU's cannot fail.
+  serial->Run(kBinaryKernel, args).IgnoreError();  // The CPU's cannot fail.
 }
 
 // The same for integers of 8 and 16 bits, whose MPI_SUM saturates under Open MPI's vector kernels.

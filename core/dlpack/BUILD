@@ -1,6 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
+package(default_visibility = layers_above())
 
 sw_library(
     name = "data_type",
@@ -19,8 +20,7 @@ sw_library(
         "export.cc",
         "import.cc",
     ],
-    hdrs = ["dlpack.h"],
-    visibility = ["//visibility:public"],
+    public_hdrs = ["dlpack.h"],
     deps = [
         ":data_type",
         "//core/base:checked_int",

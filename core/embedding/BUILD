@@ -1,18 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-_PUBLIC_HEADERS = [
-    "convert.h",
-    "embedding_layout.h",
-    "embedding_tables.h",
-    "lookup.h",
-]
-
-filegroup(
-    name = "public_headers",
-    srcs = _PUBLIC_HEADERS,
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "embedding",
@@ -23,17 +12,24 @@ sw_library(
         "format_record.cc",
         "lookup.cc",
     ],
-    hdrs = _PUBLIC_HEADERS + [
+    hdrs = [
         "format_record.h",
         "rows.h",
     ],
     cold = True,
+    public_hdrs = [
+        "convert.h",
+        "embedding_layout.h",
+        "embedding_tables.h",
+        "lookup.h",
+    ],
     deps = [
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
         "//core/base:wide_float",
-        "//core/kernel:embedding_args",
+        "//core/embedding/kernels",
+        "//core/embedding/kernels:args",
         "//core/layout",
         "//core/numeric:embedding_row",
         "//core/ops",
@@ -55,7 +51,6 @@ sw_test(
         "//core/cpu:cpu_backend",
         "//core/ops",
         "//core/safetensors",
-        "//core/tensor",
         "//core/testing",
         "//core/testing:counting_allocator",
         "//core/testing:scratch_folder",

@@ -11,6 +11,7 @@
 #include "absl/strings/string_view.h"
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/embedding/kernels/kernels.h"
 #include "stridewise/core/embedding/rows.h"
 #include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/copy.h"
@@ -102,8 +103,7 @@ absl::Status WriteWeights(const Context& context, const EmbeddingTables& tables,
     SW_ASSIGN_OR_RETURN(const ReadPin in, values.PinRead(context.stream()));
     const int64_t stride = rows.count == 1 ? 0 : values.strides()[0] * ElementSize(DType::kFloat32);
     int64_t refused = 0;
-    SW_RETURN_IF_ERROR(
-        context.backend().QuantizeEmbeddings({rows, in.data(), stride, &refused}, context.pool()));
+    SW_RETURN_IF_ERROR(context.Run(kQuantizeEmbeddingsKernel, {rows, in.data(), stride, &refused}));
     refused = std::min(refused, overflowed);
     if (refused < rows.count) {
       return Refusal(context, weights, first + refused, rows.format, rows.fp8);

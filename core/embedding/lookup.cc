@@ -15,6 +15,7 @@
 #include "absl/types/span.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/base/wide_float.h"
+#include "stridewise/core/embedding/kernels/kernels.h"
 #include "stridewise/core/embedding/rows.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
@@ -131,11 +132,11 @@ class Lookup {
   absl::Status Dispatch(absl::Span<const EmbeddingBags> features, DType out_dtype,
                         int64_t out_row_stride) const {
     int64_t bad = 0;
-    SW_RETURN_IF_ERROR(context_.backend().LookupEmbeddings(
-        {features.data(), std::ssize(features), index_data_, indices_.dtype(), weight_data_,
-         options_.pooling == Pooling::kMean, out_dtype, out_row_stride,
-         stays_on_device() ? nullptr : &bad, unchecked_},
-        context_.pool()));
+    SW_RETURN_IF_ERROR(
+        context_.Run(kLookupEmbeddingsKernel,
+                     {features.data(), std::ssize(features), index_data_, indices_.dtype(),
+                      weight_data_, options_.pooling == Pooling::kMean, out_dtype, out_row_stride,
+                      stays_on_device() ? nullptr : &bad, unchecked_}));
     if (bad != 0 && options_.bounds_check == BoundsCheck::kError) return FirstBadIndex();
     if (options_.repairs != nullptr) *options_.repairs = repairs_ + bad;
     return absl::OkStatus();
@@ -322,7 +323,7 @@ absl::StatusOr<Tensor> DequantizeEmbeddings(const Context& context, const Embedd
         &bags,         1,          pin.data(),
         DType::kInt64, nullptr,    false,
         dtype,         row_stride, context.stream() != nullptr ? nullptr : &bad};
-    SW_RETURN_IF_ERROR(context.backend().LookupEmbeddings(args, context.pool()), "dequantize");
+    SW_RETURN_IF_ERROR(context.Run(kLookupEmbeddingsKernel, args), "dequantize");
   }
   return values;
 }

@@ -14,7 +14,7 @@
 #include "absl/types/span.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/embedding/embedding_layout.h"
-#include "stridewise/core/kernel/embedding_args.h"
+#include "stridewise/core/embedding/kernels/args.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/transfer.h"

@@ -1,31 +1,20 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-filegroup(
-    name = "public_headers",
-    srcs = [
-        "bucket_plan.h",
-        "buckets.h",
-        "flatten.h",
-    ],
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "flatten",
     srcs = ["flatten.cc"],
-    hdrs = [
-        "copy_list.h",
-        "flatten.h",
-    ],
+    hdrs = ["copy_list.h"],
+    public_hdrs = ["flatten.h"],
     deps = [
         "//core/base:checked_int",
         "//core/base:status",
-        "//core/kernel:args",
         "//core/layout",
-        "//core/memory",
         "//core/ops",
         "//core/ops:plan",
+        "//core/ops/kernels",
         "//core/tensor",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -41,7 +30,7 @@ sw_library(
         "bucket_plan.cc",
         "buckets.cc",
     ],
-    hdrs = [
+    public_hdrs = [
         "bucket_plan.h",
         "buckets.h",
     ],

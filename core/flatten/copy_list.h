@@ -9,8 +9,8 @@
 #include <new>
 
 #include "absl/status/status.h"
-#include "stridewise/core/kernel/args.h"
 #include "stridewise/core/ops/context.h"
+#include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
 
 namespace stridewise::internal {
@@ -26,8 +26,9 @@ class CopyList {
   }
 
   absl::Status Run(const Context& context) const {
-    return count_ == 0 ? absl::OkStatus()
-                       : context.backend().CopyMany({copies_.get(), count_}, context.pool());
+    return count_ == 0
+               ? absl::OkStatus()
+               : context.Run(kCopyManyKernel, {copies_.get(), static_cast<int64_t>(count_)});
   }
 
   void Clear() { count_ = 0; }

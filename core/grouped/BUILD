@@ -1,16 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-filegroup(
-    name = "public_headers",
-    srcs = [
-        "group_layout.h",
-        "grouped_mx.h",
-        "grouped_tensor.h",
-        "ragged_mx.h",
-    ],
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "grouped",
@@ -21,21 +12,22 @@ sw_library(
         "ragged_mx.cc",
         "release.cc",
     ],
-    hdrs = [
+    hdrs = ["payload.h"],
+    cold = True,
+    public_hdrs = [
         "group_layout.h",
         "grouped_mx.h",
         "grouped_tensor.h",
-        "payload.h",
         "ragged_mx.h",
     ],
-    cold = True,
     deps = [
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
-        "//core/kernel:device_args",
         "//core/layout",
         "//core/memory",
+        "//core/mx",
+        "//core/mx/kernels",
         "//core/ops",
         "//core/tensor",
         "@abseil-cpp//absl/status",

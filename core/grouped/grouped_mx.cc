@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/mx/batch.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
-#include "stridewise/core/ops/mx_batch.h"
 
 namespace stridewise {
 namespace {

@@ -10,10 +10,10 @@
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/grouped/grouped_mx.h"
-#include "stridewise/core/kernel/device_args.h"
+#include "stridewise/core/mx/batch.h"
+#include "stridewise/core/mx/kernels/kernels.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
-#include "stridewise/core/ops/mx_batch.h"
 #include "stridewise/core/tensor/access.h"
 #include "stridewise/core/tensor/addresses.h"
 
@@ -90,7 +90,7 @@ absl::Status RunOnDevice(const Context& context, bool quantize, const Tensor& va
     SW_ASSIGN_OR_RETURN(form.codes, pin(buffers->data, quantize), "data");
     SW_ASSIGN_OR_RETURN(form.scales, pin(buffers->scales, quantize), "scales");
   }
-  return context.backend().RaggedMx(args);
+  return context.Run(kRaggedMxKernel, args);
 }
 
 absl::StatusOr<RaggedMx> Quantize(const Context& context, const Tensor& values, const Tensor& ends,

@@ -1,62 +1,47 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
+package(default_visibility = layers_above())
 
 sw_library(
-    name = "args",
-    hdrs = ["args.h"],
+    name = "loop",
+    hdrs = ["loop.h"],
+)
+
+sw_library(
+    name = "loop_order",
+    hdrs = ["loop_order.h"],
     deps = [
-        "//core/base:dtype",
-        "//core/numeric",
+        ":loop",
+        "//core/base:checked_int",
     ],
 )
 
 sw_library(
-    name = "attention_args",
-    hdrs = ["attention_args.h"],
-    deps = [
-        "//core/base:dtype",
-        "//core/numeric",
+    name = "kernel",
+    hdrs = [
+        "backend.h",
+        "kernel.h",
+        "operands.h",
     ],
-)
-
-sw_library(
-    name = "matmul_args",
-    hdrs = ["matmul_args.h"],
     deps = [
-        "//core/base:dtype",
-        "//core/numeric",
-    ],
-)
-
-sw_library(
-    name = "device_args",
-    hdrs = ["device_args.h"],
-    deps = [
-        ":args",
-        "//core/base:dtype",
-        "//core/numeric",
-    ],
-)
-
-sw_library(
-    name = "embedding_args",
-    hdrs = ["embedding_args.h"],
-    deps = [
-        "//core/base:dtype",
-        "//core/numeric",
-        "//core/numeric:embedding_row",
-    ],
-)
-
-sw_library(
-    name = "backend",
-    hdrs = ["backend.h"],
-    deps = [
-        ":args",
+        ":loop",
         ":thread_pool",
+        "//core/base:dtype",
+        "//core/base:status",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/types:span",
+    ],
+)
+
+sw_library(
+    name = "reference",
+    srcs = ["reference.cc"],
+    hdrs = ["reference.h"],
+    deps = [
+        ":loop",
+        "//core/base:dtype",
+        "//core/numeric",
     ],
 )
 

@@ -1,17 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-filegroup(
-    name = "public_headers",
-    srcs = [
-        "alignment.h",
-        "dim_order.h",
-        "layout.h",
-        "overlap.h",
-        "transforms.h",
-    ],
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "layout",
@@ -24,9 +14,9 @@ sw_library(
         "reshape.cc",
         "transforms.cc",
     ],
-    hdrs = [
+    hdrs = ["builder.h"],
+    public_hdrs = [
         "alignment.h",
-        "builder.h",
         "dim_order.h",
         "layout.h",
         "overlap.h",

@@ -1,18 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-_PUBLIC_HEADERS = [
-    "gpu_rules.h",
-    "grouped_mm.h",
-    "matmul.h",
-    "operand.h",
-]
-
-filegroup(
-    name = "public_headers",
-    srcs = _PUBLIC_HEADERS,
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "matmul",
@@ -24,17 +13,25 @@ sw_library(
         "products.cc",
         "scaled_mm.cc",
     ],
-    hdrs = _PUBLIC_HEADERS + ["products.h"],
+    hdrs = ["products.h"],
     cold = True,
+    public_hdrs = [
+        "gpu_rules.h",
+        "grouped_mm.h",
+        "matmul.h",
+        "operand.h",
+    ],
     deps = [
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
         "//core/base:wide_float",
         "//core/grouped",
-        "//core/kernel:matmul_args",
         "//core/layout",
+        "//core/matmul/kernels",
+        "//core/matmul/kernels:args",
         "//core/memory",
+        "//core/mx",
         "//core/ops",
         "//core/tensor",
         "@abseil-cpp//absl/status",

@@ -8,6 +8,7 @@
 
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/base/wide_float.h"
+#include "stridewise/core/matmul/kernels/kernels.h"
 #include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/tensor/addresses.h"
 
@@ -106,8 +107,8 @@ absl::Status Products::Run(const MatmulEpilogue& epilogue) {
     products[i].out = pin.data();
     writes.push_back(std::move(pin));
   }
-  return context_.backend().Matmul(
-      {products.data(), std::ssize(products), outputs.front().dtype(), epilogue}, context_.pool());
+  return context_.Run(kMatmulKernel,
+                      {products.data(), std::ssize(products), outputs.front().dtype(), epilogue});
 }
 
 }  // namespace stridewise::internal

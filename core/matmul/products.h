@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stridewise/core/base/dtype.h"
-#include "stridewise/core/kernel/matmul_args.h"
+#include "stridewise/core/matmul/kernels/args.h"
 #include "stridewise/core/matmul/operand.h"
 #include "stridewise/core/memory/pin.h"
 #include "stridewise/core/ops/context.h"

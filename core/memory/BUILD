@@ -1,18 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-filegroup(
-    name = "public_headers",
-    srcs = [
-        "allocator.h",
-        "buffer.h",
-        "device.h",
-        "pin.h",
-        "storage.h",
-        "stream.h",
-    ],
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "memory",
@@ -25,16 +14,18 @@ sw_library(
     ],
     hdrs = [
         "alias.h",
+        "fingerprint.h",
+        "observer.h",
+        "seal.h",
+        "spin_lock.h",
+        "storage_state.h",
+    ],
+    public_hdrs = [
         "allocator.h",
         "buffer.h",
         "device.h",
-        "fingerprint.h",
-        "observer.h",
         "pin.h",
-        "seal.h",
-        "spin_lock.h",
         "storage.h",
-        "storage_state.h",
         "stream.h",
     ],
     deps = [

@@ -1,22 +1,12 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-filegroup(
-    name = "public_headers",
-    srcs = [
-        "element.h",
-        "embedding_row.h",
-        "mx_block.h",
-        "mx_scales.h",
-        "small_float.h",
-    ],
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "numeric",
-    hdrs = [
-        "bits.h",
+    hdrs = ["bits.h"],
+    public_hdrs = [
         "element.h",
         "mx_block.h",
         "mx_scales.h",
@@ -27,7 +17,7 @@ sw_library(
 
 sw_library(
     name = "embedding_row",
-    hdrs = ["embedding_row.h"],
+    public_hdrs = ["embedding_row.h"],
     deps = [":numeric"],
 )
 

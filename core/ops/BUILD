@@ -1,30 +1,17 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-filegroup(
-    name = "public_headers",
-    srcs = [
-        "arithmetic.h",
-        "cat.h",
-        "context.h",
-        "copy.h",
-        "create.h",
-        "mx.h",
-        "pad.h",
-        "transfer.h",
-    ],
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "plan",
     srcs = ["plan.cc"],
     hdrs = ["plan.h"],
     deps = [
-        "//core/base:checked_int",
         "//core/base:dtype",
-        "//core/kernel:args",
+        "//core/kernel:loop_order",
         "//core/layout",
+        "//core/ops/kernels:args",
     ],
 )
 
@@ -36,46 +23,62 @@ sw_library(
         "context.cc",
         "copy.cc",
         "create.cc",
-        "mx.cc",
-        "mx_batch.cc",
-        "mx_tensor.cc",
         "pad.cc",
         "transfer.cc",
         "unbroadcast.cc",
     ],
-    hdrs = [
+    hdrs = ["unbroadcast.h"],
+    public_hdrs = [
         "arithmetic.h",
         "cat.h",
         "context.h",
         "copy.h",
         "create.h",
-        "mx.h",
-        "mx_batch.h",
         "pad.h",
         "transfer.h",
-        "unbroadcast.h",
     ],
     deps = [
         ":plan",
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
-        "//core/base:wide_float",
         "//core/cpu:cpu_backend",
-        "//core/kernel:args",
-        "//core/kernel:backend",
-        "//core/kernel:device_args",
+        "//core/kernel",
         "//core/kernel:thread_pool",
         "//core/layout",
         "//core/memory",
         "//core/numeric",
+        "//core/ops/kernels",
         "//core/tensor",
-        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
         "@abseil-cpp//absl/types:span",
+    ],
+)
+
+# //core/mx implements it, and is the target to depend on.
+sw_library(
+    name = "mx_header",
+    hdrs = ["mx.h"],
+    visibility = ["//core/mx:__pkg__"],
+    deps = [
+        ":ops",
+        "//core/base:dtype",
+        "//core/layout",
+        "//core/numeric",
+        "//core/tensor",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+exports_files(
+    ["mx.h"],
+    visibility = [
+        "//core:__pkg__",
+        "//core/mx:__pkg__",
     ],
 )
 
@@ -85,7 +88,6 @@ sw_test(
         "arithmetic_test.cc",
         "copy_test.cc",
         "create_test.cc",
-        "mx_test.cc",
     ],
     deps = [
         ":ops",

@@ -9,6 +9,7 @@
 #include "stridewise/core/layout/transforms.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
 
 namespace stridewise {
@@ -55,11 +56,10 @@ absl::Status BinaryInto(BinaryOp op, const Context& context, const Tensor& out, 
   SW_ASSIGN_OR_RETURN(const ReadPin left_pin, left.PinRead(context.stream()), "first operand");
   SW_ASSIGN_OR_RETURN(const ReadPin right_pin, right.PinRead(context.stream()), "second operand");
   SW_ASSIGN_OR_RETURN(const WritePin out_pin, out.PinWrite(context.stream()), "output");
-  return context.backend().Binary(
-      PlanBinary(op, ComputeType(dtype), {out_pin.data(), out.layout(), out.dtype()},
-                 {left_pin.data(), left.layout(), left.dtype()},
-                 {right_pin.data(), right.layout(), right.dtype()}),
-      context.pool());
+  return context.Run(kBinaryKernel,
+                     PlanBinary(op, ComputeType(dtype), {out_pin.data(), out.layout(), out.dtype()},
+                                {left_pin.data(), left.layout(), left.dtype()},
+                                {right_pin.data(), right.layout(), right.dtype()}));
 }
 
 absl::StatusOr<Tensor> Binary(BinaryOp op, const Context& context, const Tensor& a,
@@ -79,9 +79,8 @@ absl::StatusOr<Tensor> SumTo(const Context& context, const Tensor& src, IntSpan 
   SW_ASSIGN_OR_RETURN(const ReadPin src_pin, src.PinRead(context.stream()));
   SW_ASSIGN_OR_RETURN(Tensor out, Empty(context, sizes, dtype));
   SW_ASSIGN_OR_RETURN(const WritePin out_pin, out.PinWrite(context.stream()));
-  SW_RETURN_IF_ERROR(context.backend().Sum(
-      PlanSum({out_pin.data(), out.layout(), dtype}, {src_pin.data(), src.layout(), src.dtype()}),
-      context.pool()));
+  SW_RETURN_IF_ERROR(context.Run(kSumKernel, PlanSum({out_pin.data(), out.layout(), dtype},
+                                                     {src_pin.data(), src.layout(), src.dtype()})));
   return out;
 }
 

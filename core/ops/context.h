@@ -11,9 +11,11 @@
 #define STRIDEWISE_CORE_OPS_CONTEXT_H_
 
 #include <memory>
+#include <type_traits>
 
 #include "absl/status/status.h"
 #include "stridewise/core/kernel/backend.h"
+#include "stridewise/core/kernel/kernel.h"
 #include "stridewise/core/kernel/thread_pool.h"
 #include "stridewise/core/memory/allocator.h"
 #include "stridewise/core/memory/device.h"
@@ -38,6 +40,12 @@ class Context {
   const std::shared_ptr<Allocator>& allocator() const { return allocator_; }
   const Backend& backend() const { return *backend_; }
   ThreadPool& pool() const { return *pool_; }
+
+  // For operations: runs a kernel on the backend.
+  template <typename Args>
+  absl::Status Run(const Kernel<Args>& kernel, const std::type_identity_t<Args>& args) const {
+    return backend_->Run({kernel, args}, *pool_);
+  }
 
   // Where operations run, and where their operands must be. On the host there is no stream.
   Device device() const { return stream_ != nullptr ? stream_->device() : Device(); }

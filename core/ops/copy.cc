@@ -14,6 +14,7 @@
 #include "stridewise/core/layout/transforms.h"
 #include "stridewise/core/numeric/element.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
 
 namespace stridewise {
@@ -24,8 +25,7 @@ absl::Status Write(const Context& context, const Tensor& dst,
                    const Elements<const std::byte>& src) {
   if (dst.empty()) return absl::OkStatus();
   SW_ASSIGN_OR_RETURN(const WritePin pin, dst.PinWrite(context.stream()));
-  return context.backend().Copy(PlanCopy({pin.data(), dst.layout(), dst.dtype()}, src),
-                                context.pool());
+  return context.Run(kCopyKernel, PlanCopy({pin.data(), dst.layout(), dst.dtype()}, src));
 }
 
 absl::StatusOr<Tensor> CopyToNew(absl::string_view operation, const Context& context,
@@ -107,7 +107,7 @@ absl::Status Fill(const Context& context, const Tensor& dst, Scalar value) {
   SW_ASSIGN_OR_RETURN(const WritePin pin, dst.PinWrite(context.stream()), "fill");
   const CopyArgs args = PlanCopy({pin.data(), dst.layout(), dst.dtype()},
                                  {element, *Expand(Layout(), dst.sizes()), dst.dtype()});
-  return Annotate(context.backend().Fill(args, context.pool()), "fill");
+  return Annotate(context.Run(kFillKernel, {args}), "fill");
 }
 
 absl::StatusOr<Tensor> Clone(const Context& context, const Tensor& src) {

@@ -8,6 +8,7 @@
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/layout/dim_order.h"
+#include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
 
 namespace stridewise {
@@ -31,12 +32,12 @@ absl::StatusOr<Tensor> EmptyThenCopy(const Context& context, const Layout& layou
   const CopyArgs args = PlanCopy({pin.data(), run, dtype},
                                  {static_cast<const std::byte*>(source), source_run, dtype});
   if (stride == 0) {
-    SW_RETURN_IF_ERROR(context.backend().Fill(args, context.pool()));
+    SW_RETURN_IF_ERROR(context.Run(kFillKernel, {args}));
   } else if (context.stream() != nullptr) {
     const auto nbytes = static_cast<size_t>(layout.numel() * ElementSize(dtype));
     SW_RETURN_IF_ERROR(context.stream()->Upload(args.dst, {args.src, nbytes}));
   } else {
-    SW_RETURN_IF_ERROR(context.backend().Copy(args, context.pool()));
+    SW_RETURN_IF_ERROR(context.Run(kCopyKernel, args));
   }
   return tensor;
 }

@@ -3,9 +3,9 @@
 #include <cstdint>
 
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/kernel/device_args.h"
 #include "stridewise/core/layout/transforms.h"
 #include "stridewise/core/ops/copy.h"
+#include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
 
 namespace stridewise {
@@ -33,8 +33,8 @@ absl::Status Pad(const Context& context, const Tensor& dst, const Tensor& src) {
   const CopyArgs rows = PlanCopy({to.data(), *Select(dst.layout(), last, 0), dst.dtype()},
                                  {from.data(), *Select(src.layout(), last, 0), src.dtype()});
   const int64_t stride = (length == 1 ? 1 : src.strides()[last]) * ElementSize(src.dtype());
-  return context.backend().PadRows(
-      {rows.loop, rows.dst, rows.src, dst.dtype(), length, padded, stride});
+  return context.Run(kPadRowsKernel,
+                     {rows.loop, rows.dst, rows.src, dst.dtype(), length, padded, stride});
 }
 
 }  // namespace

@@ -8,8 +8,8 @@
 #include <cstdint>
 
 #include "stridewise/core/base/dtype.h"
-#include "stridewise/core/kernel/args.h"
 #include "stridewise/core/layout/layout.h"
+#include "stridewise/core/ops/kernels/args.h"
 
 namespace stridewise {
 
@@ -30,9 +30,6 @@ BinaryArgs PlanBinary(BinaryOp op, DType compute_dtype, const Elements<std::byte
 
 // `dst` has the sizes of `src`, but 1 in each dimension to sum over. Neither is empty.
 SumArgs PlanSum(const Elements<std::byte>& dst, const Elements<const std::byte>& src);
-
-// `values` and `codes` have the same sizes, and `scales` has a 32nd of the last. None is empty.
-MxLoop PlanMx(const Layout& values, DType value_dtype, const Layout& codes, const Layout& scales);
 
 }  // namespace stridewise
 

@@ -1,17 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-_PUBLIC_HEADERS = [
-    "local_layout.h",
-    "placement.h",
-    "redistribute.h",
-]
-
-filegroup(
-    name = "public_headers",
-    srcs = _PUBLIC_HEADERS,
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "sharding",
@@ -20,7 +10,11 @@ sw_library(
         "placement.cc",
         "redistribute.cc",
     ],
-    hdrs = _PUBLIC_HEADERS,
+    public_hdrs = [
+        "local_layout.h",
+        "placement.h",
+        "redistribute.h",
+    ],
     deps = [
         "//core/base:checked_int",
         "//core/base:status",

@@ -1,15 +1,7 @@
 load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
 
-package(default_visibility = ["//:__subpackages__"])
-
-filegroup(
-    name = "public_headers",
-    srcs = [
-        "access.h",
-        "print.h",
-        "tensor.h",
-    ],
-)
+package(default_visibility = layers_above())
 
 sw_library(
     name = "tensor",
@@ -18,9 +10,9 @@ sw_library(
         "tensor.cc",
         "views.cc",
     ],
-    hdrs = [
+    hdrs = ["addresses.h"],
+    public_hdrs = [
         "access.h",
-        "addresses.h",
         "print.h",
         "tensor.h",
     ],

@@ -10,8 +10,8 @@ sw_library(
     testonly = False,  # Fuzzers use it too.
     hdrs = ["attention_spy.h"],
     deps = [
-        "//core/kernel:attention_args",
-        "//core/kernel:backend",
+        "//core/attention/kernels:args",
+        "//core/kernel",
         "@abseil-cpp//absl/status",
     ],
 )
@@ -61,5 +61,19 @@ sw_library(
         "//core/numeric",
         "//core/ops",
         "//core/tensor",
+    ],
+)
+
+sw_library(
+    name = "matches_reference",
+    hdrs = ["matches_reference.h"],
+    deps = [
+        ":testing",
+        "//core/cpu:cpu_backend",
+        "//core/cpu:reference_backend",
+        "//core/cpu:targets",
+        "//core/ops",
+        "@googletest//:gtest",
+        "@highway//:hwy",
     ],
 )

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "stridewise/core/kernel/attention_args.h"
+#include "stridewise/core/attention/kernels/args.h"
 #include "stridewise/core/kernel/backend.h"
 
 namespace stridewise::testing {
@@ -21,33 +21,18 @@ class AttentionSpy final : public Backend {
 
   const std::vector<Launch>& launches() const { return launches_; }
 
-  // Both fail if an input breaks the promise of kernel/attention_args.h.
-  absl::Status Attention(const AttentionArgs& args, ThreadPool& pool) const override {
-    const AttentionProblem& p = args.problem;
-    return Inspect({p.query, p.key, p.value, p.mask}) ? inner_.Attention(args, pool) : Broken();
-  }
-  absl::Status AttentionBackward(const AttentionBackwardArgs& args,
-                                 ThreadPool& pool) const override {
-    const AttentionProblem& p = args.problem;
-    return Inspect({p.query, p.key, p.value, p.mask, args.output, args.output_gradient})
-               ? inner_.AttentionBackward(args, pool)
-               : Broken();
-  }
-
-  absl::Status Copy(const CopyArgs& args, ThreadPool& pool) const override {
-    return inner_.Copy(args, pool);
-  }
-  absl::Status Binary(const BinaryArgs& args, ThreadPool& pool) const override {
-    return inner_.Binary(args, pool);
-  }
-  absl::Status Sum(const SumArgs& args, ThreadPool& pool) const override {
-    return inner_.Sum(args, pool);
-  }
-  absl::Status QuantizeMx(const QuantizeMxArgs& args, ThreadPool& pool) const override {
-    return inner_.QuantizeMx(args, pool);
-  }
-  absl::Status DequantizeMx(const DequantizeMxArgs& args, ThreadPool& pool) const override {
-    return inner_.DequantizeMx(args, pool);
+  // Fails if an input of attention breaks the promise of attention/kernels/args.h.
+  absl::Status Run(const KernelCall& call, ThreadPool& pool) const override {
+    if (const auto* args = call.As<AttentionArgs>()) {
+      const AttentionProblem& p = args->problem;
+      if (!Inspect({p.query, p.key, p.value, p.mask})) return Broken();
+    }
+    if (const auto* args = call.As<AttentionBackwardArgs>()) {
+      const AttentionProblem& p = args->problem;
+      if (!Inspect({p.query, p.key, p.value, p.mask, args->output, args->output_gradient}))
+        return Broken();
+    }
+    return inner_.Run(call, pool);
   }
 
  private:

@@ -13,7 +13,7 @@ sw_library(
 # Public for cuda_library. No sanitizer may see the scheduler, so the precompiled headers of
 # sw_library, which are built with them, do not suit it.
 cc_library(
-    name = "executor",
+    name = "fibers",
     srcs = [
         "block.cc",
         "calls.cc",

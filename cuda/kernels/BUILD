@@ -3,30 +3,53 @@ load("//tools/build:defs.bzl", "sw_library")
 
 package(default_visibility = ["//cuda:__subpackages__"])
 
+# What the kernels use of the core. nvcc can read these headers, since none includes Abseil.
 _CORE = [
+    "//core/attention/kernels:args",
     "//core/base:dtype",
-    "//core/kernel:args",
-    "//core/kernel:attention_args",
-    "//core/kernel:device_args",
-    "//core/kernel:embedding_args",
+    "//core/embedding/kernels:args",
+    "//core/mx/kernels:args",
     "//core/numeric",
+    "//core/ops/kernels:args",
 ]
 
-# What the host and the kernels share.
+sw_library(
+    name = "function",
+    hdrs = [
+        "function.h",
+        "walk.h",
+    ],
+    deps = ["//core/base:dtype"],
+)
+
+# What the host's half and the device's half of each kernel share.
 sw_library(
     name = "params",
-    hdrs = glob(["*.h"]),
+    hdrs = glob(["*/*.h"]),
+    deps = _CORE + [":function"],
+)
+
+sw_library(
+    name = "launchers",
+    srcs = glob(["*/launch.cc"]),
+    hdrs = ["all_kernels.h"],
     visibility = [
         "//cuda:__subpackages__",
         "//tools/gpu_check:__pkg__",
     ],
-    deps = _CORE,
+    deps = _CORE + [
+        ":params",
+        "//core/base:checked_int",
+        "//core/base:status",
+        "//cuda/runtime",
+    ],
 )
 
 sw_library(
     name = "device_code",
-    hdrs = glob(["*.cuh"]),
+    hdrs = glob(["**/*.cuh"]),
     deps = _CORE + [
+        ":function",
         ":params",
         "//cuda:kernel",
     ],
@@ -34,7 +57,7 @@ sw_library(
 
 cuda_library(
     name = "kernels",
-    srcs = glob(["*.cu"]),
+    srcs = glob(["*/*.cu"]),
     nvcc_flags = [
         # Results must have the reference's bits, so only an explicit fmaf is fused.
         "-fmad=false",

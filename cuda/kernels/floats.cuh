@@ -179,7 +179,7 @@ __device__ uint4 Encode(const float* values) {
     } else {
       pair = EncodePairSaturating<Narrow>(low, high);
     }
-    const auto mend = [&pair](float value, int shift) {
+    const auto fix_special = [&pair](float value, int shift) {
       // Halfway from E5M2's largest value to the next power of two.
       const bool overflows = std::is_same_v<Narrow, Float8E5M2> && fabsf(value) >= 61440;
       if (value == value && !overflows) return;
@@ -187,8 +187,8 @@ __device__ uint4 Encode(const float* values) {
                             (overflows ? Narrow::kOverflowCode : Narrow::kNanCode);
       pair = (pair & ~(((1U << kBits) - 1) << shift)) | code << shift;
     };
-    mend(low, 0);
-    mend(high, kBits);
+    fix_special(low, 0);
+    fix_special(high, kBits);
     return pair;
   });
 }

@@ -8,7 +8,7 @@
 
 #include "stridewise/cuda/kernel.h"
 #include "stridewise/cuda/kernels/access.cuh"
-#include "stridewise/cuda/kernels/kernels.h"
+#include "stridewise/cuda/kernels/function.h"
 #include "stridewise/cuda/kernels/walk.h"
 
 namespace stridewise::cuda {

@@ -36,7 +36,7 @@ sw_test(
         "//core/tensor",
         "//core/testing",
         "//cuda:executor",
-        "//cuda/executor",
+        "//cuda/executor:fibers",
     ],
 )
 
@@ -73,9 +73,10 @@ sw_test(
         "//core/base:status",
         "//core/ops",
         "//core/testing",
-        "//cuda:backend",
         "//cuda:gpu_calls",
+        "//cuda/kernels:launchers",
         "//cuda/kernels:params",
+        "//cuda/runtime",
         "@stridewise_cuda_toolkit//:headers",
     ],
 )

@@ -80,7 +80,7 @@ TEST_F(OnDevice, RefusesTheHostAndMixedDevices) {
 
 TEST_F(OnDevice, SaysWhichKernelsItLacks) {
   const Tensor x = Up(Counting({2, 2}));
-  EXPECT_THAT(Matmul(device_, x, x), Fails(kUnimplemented, "no matrix product"));
+  EXPECT_THAT(Matmul(device_, x, x), Fails(kUnimplemented, "CUDA has no kernel for matmul"));
 }
 
 TEST_F(OnDevice, HoldsPinsUntilTheWorkEnds) {

@@ -21,10 +21,10 @@
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/transfer.h"
 #include "stridewise/core/testing/testing.h"
-#include "stridewise/cuda/backend.h"
 #include "stridewise/cuda/gpu.h"
-#include "stridewise/cuda/kernels/copy_params.h"
-#include "stridewise/cuda/kernels/kernels.h"
+#include "stridewise/cuda/kernels/copy/kernels.h"
+#include "stridewise/cuda/kernels/copy/params.h"
+#include "stridewise/cuda/runtime/backend.h"
 
 namespace {
 
@@ -177,9 +177,12 @@ cudaError_t cudaLaunchKernel(const void* /*kernel*/, dim3 grid, dim3 block, void
 
 namespace stridewise::cuda {
 
-#define SW_NO_KERNELS(function) \
-  void function(ForGpu, Kernels&) {}
-SW_FOR_EACH_KERNEL_FILE(SW_NO_KERNELS)
+// These tests only copy and fill, and no kernel runs.
+KernelTable GpuKernels() {
+  KernelTable table;
+  AddLaunchers(CopyFunctions(), table);
+  return table;
+}
 
 namespace {
 

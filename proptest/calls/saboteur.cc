@@ -60,24 +60,10 @@ class Saboteur::FailingBackend final : public Backend {
   FailingBackend(std::shared_ptr<Fuse> fuse, bool reference)
       : fuse_(std::move(fuse)), inner_(reference ? ReferenceBackend() : CpuBackend()) {}
 
-#define SW_FORWARD(kernel)                                                         \
-  absl::Status kernel(const kernel##Args& args, ThreadPool& pool) const override { \
-    if (fuse_->Blows(Sabotage::kKernel)) return absl::AbortedError("sabotaged");   \
-    return inner_->kernel(args, pool);                                             \
+  absl::Status Run(const KernelCall& call, ThreadPool& pool) const override {
+    if (fuse_->Blows(Sabotage::kKernel)) return absl::AbortedError("sabotaged");
+    return inner_->Run(call, pool);
   }
-  SW_FORWARD(Copy)
-  SW_FORWARD(Binary)
-  SW_FORWARD(Sum)
-  SW_FORWARD(QuantizeMx)
-  SW_FORWARD(DequantizeMx)
-  SW_FORWARD(QuantizeMxMatrices)
-  SW_FORWARD(DequantizeMxMatrices)
-  SW_FORWARD(Matmul)
-  SW_FORWARD(QuantizeEmbeddings)
-  SW_FORWARD(LookupEmbeddings)
-  SW_FORWARD(Attention)
-  SW_FORWARD(AttentionBackward)
-#undef SW_FORWARD
 
  private:
   const std::shared_ptr<Fuse> fuse_;

@@ -13,6 +13,7 @@ sw_library(
         "//core/attention",
         "//core/attention:plan",
         "//core/embedding",
+        "//core/mx",
         "//core/ops",
     ],
 )

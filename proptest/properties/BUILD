@@ -87,6 +87,7 @@ sw_property(
     runs = 3000,
     deps = [
         "//core/flatten",
+        "//core/mx",
         "//core/ops",
         "//proptest:generators",
     ],
@@ -107,6 +108,7 @@ sw_property(
     deps = [
         "//core/flatten",
         "//core/matmul",
+        "//core/mx",
         "//core/numeric",
         "//core/ops",
         "//proptest:generators",
@@ -155,6 +157,7 @@ sw_property(
     name = "mx_matches_reference",
     runs = 5000,
     deps = [
+        "//core/mx",
         "//core/ops",
         "//proptest:generators",
     ],
@@ -164,6 +167,7 @@ sw_property(
     name = "mx_forms_follow_blocks",
     runs = 2000,
     deps = [
+        "//core/mx",
         "//core/numeric",
         "//core/ops",
         "//proptest:generators",
@@ -209,6 +213,7 @@ sw_property(
     runs = 5000,
     deps = [
         "//core/flatten",
+        "//core/mx",
         "//core/ops",
         "//core/tensor",
         "//proptest:generators",

@@ -33,6 +33,7 @@ sw_library(
         "//core/layout",
         "//core/matmul",
         "//core/memory",
+        "//core/mx",
         "//core/numeric",
         "//core/ops",
         "//core/safetensors",

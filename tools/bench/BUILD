@@ -34,6 +34,7 @@ sw_library(
         "//core/flatten:buckets",
         "//core/grouped",
         "//core/matmul",
+        "//core/mx",
         "//core/ops",
         "//core/safetensors",
         "//core/tensor",

@@ -1,5 +1,6 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load(":defs.bzl", "precompiled_flags")
+load(":layers.bzl", "layer_groups")
 load(":script_test.bzl", "script_test")
 
 package(default_visibility = ["//:__subpackages__"])
@@ -71,3 +72,5 @@ script_test(
     script = "bazelw_test.sh",
     target_compatible_with = ["@platforms//os:linux"],
 )
+
+layer_groups()

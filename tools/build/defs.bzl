@@ -1,6 +1,7 @@
 """The C++ rules that every Stridewise package uses."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load(":layers.bzl", "layers_above")
 
 # The precompiled headers serve as well without optimisation, but clang would refuse them.
 _COLD = select({
@@ -19,11 +20,15 @@ def _common(variant, deps, copts):
         "toolchains": [precompiled],
     }
 
-def sw_library(name, deps = [], copts = [], precompiled = "library", cold = False, **kwargs):
+def sw_library(name, hdrs = [], public_hdrs = [], per_target_srcs = [], deps = [], copts = [], precompiled = "library", cold = False, **kwargs):
     """A library whose headers are included as "stridewise/PACKAGE/FILE".
 
     Args:
       name: the target's name.
+      hdrs: the headers that only Stridewise uses.
+      public_hdrs: those that other projects use. With any, the target is public, and
+        NAME_public_hdrs lists them.
+      per_target_srcs: sources that Highway compiles once for each instruction set.
       deps: as for cc_library.
       copts: as for cc_library.
       precompiled: which precompiled headers were built with such `copts`; see prebuilt.bzl.
@@ -31,11 +36,17 @@ def sw_library(name, deps = [], copts = [], precompiled = "library", cold = Fals
         halves the time that it takes to compile, except for a long campaign.
       **kwargs: passed to cc_library.
     """
+    if public_hdrs:
+        kwargs["visibility"] = layers_above(public = True)
+        native.filegroup(name = name + "_public_hdrs", srcs = public_hdrs, visibility = layers_above())
 
     # Highway includes a source again by its path from the execution root: see simd_targets.h.
-    includes_itself = any([header.endswith(".cc") for header in kwargs.get("textual_hdrs", [])])
+    for attribute in ["srcs", "textual_hdrs"]:
+        kwargs[attribute] = kwargs.get(attribute, []) + per_target_srcs
+    includes_itself = any([header.endswith(".cc") for header in kwargs["textual_hdrs"]])
     cc_library(
         name = name,
+        hdrs = hdrs + public_hdrs,
         include_prefix = "stridewise/" + native.package_name(),
         linkstatic = True,
         **(kwargs | _common(

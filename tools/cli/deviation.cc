@@ -5,14 +5,14 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "stridewise/core/cpu/mx.h"
 #include "stridewise/core/cpu/simd_targets.h"
+#include "stridewise/core/mx/kernels/runs.h"
 
 #include "hwy/foreach_target.h"
 
 #include "hwy/highway.h"
-#include "stridewise/core/cpu/e2m1-inl.h"
 #include "stridewise/core/cpu/small_float-inl.h"
+#include "stridewise/core/mx/kernels/e2m1-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cli::HWY_NAMESPACE {

@@ -120,7 +120,7 @@ sw_test(
         ":steps",
         "//core/testing:status_matchers",
         "//cuda:executor",
-        "//cuda/kernels:params",
+        "//cuda/kernels:launchers",
         "//proptest:property",
         "//proptest:rapidcheck_engine",
     ],

@@ -1,7 +1,5 @@
 #include "stridewise/tools/gpu_check/steps.h"
 
-#include <array>
-#include <bit>
 #include <set>
 #include <sstream>
 #include <string>
@@ -11,7 +9,7 @@
 #include "gtest/gtest.h"
 #include "stridewise/core/testing/status_matchers.h"
 #include "stridewise/cuda/executor.h"
-#include "stridewise/cuda/kernels/kernels.h"
+#include "stridewise/cuda/kernels/all_kernels.h"
 #include "stridewise/proptest/corpus.h"
 #include "stridewise/proptest/rapidcheck_engine.h"
 #include "stridewise/tools/gpu_check/check.h"
@@ -70,10 +68,8 @@ TEST(Steps, TimingsLaunchEveryKernel) {
   const Context device =
       cuda::ExecutorContext({.on_launch = [&](absl::string_view name) { launched.emplace(name); }});
   SW_ASSERT_OK(TimingsAsJson(device, 128, 1, 1));
-  using Entry = cuda::Kernel<int>;
-  using Entries = std::array<Entry, sizeof(cuda::Kernels) / sizeof(Entry)>;
-  for (const Entry& kernel : std::bit_cast<Entries>(cuda::AllKernels(cuda::ForHost())))
-    EXPECT_THAT(launched, Contains(kernel.name));
+  const cuda::KernelTable table = cuda::AllKernels(cuda::ForHost());
+  for (const auto& function : table.functions()) EXPECT_THAT(launched, Contains(function.name));
 }
 
 }  // namespace

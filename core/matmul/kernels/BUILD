@@ -1,0 +1,84 @@
+load("//tools/build:defs.bzl", "sw_library", "sw_test")
+load("//tools/build:layers.bzl", "layers_above")
+
+package(default_visibility = [
+    "//core/attention/kernels:__subpackages__",
+    "//core/matmul:__subpackages__",
+])
+
+sw_library(
+    name = "args",
+    hdrs = ["args.h"],
+    visibility = layers_above(),
+    deps = [
+        "//core/base:dtype",
+        "//core/numeric",
+    ],
+)
+
+sw_library(
+    name = "kernels",
+    srcs = [
+        "blocked.cc",
+        "kernels.cc",
+        "reference.cc",
+    ],
+    hdrs = [
+        "blocked.h",
+        "kernels.h",
+        "reference.h",
+        "weights.h",
+    ],
+    per_target_srcs = ["weights.cc"],
+    deps = [
+        ":args",
+        ":panels",
+        "//core/base:checked_int",
+        "//core/cpu:cpu_backend",
+        "//core/cpu:simd",
+        "//core/kernel",
+        "//core/kernel:reference",
+        "//core/kernel:thread_pool",
+        "//core/mx/kernels:decode",
+        "@abseil-cpp//absl/status",
+        "@highway//:hwy",
+    ],
+)
+
+# The inner loops of a product, which attention uses too.
+sw_library(
+    name = "panels",
+    srcs = ["long_sums.cc"],
+    hdrs = [
+        "long_sums.h",
+        "lookahead.h",
+        "pack.h",
+        "panel.h",
+    ],
+    per_target_srcs = [
+        "pack.cc",
+        "panel.cc",
+    ],
+    deps = [
+        ":args",
+        "//core/base:dtype",
+        "//core/cpu:simd",
+        "//core/numeric",
+        "//core/ops/kernels:arithmetic_runs",
+        "@highway//:hwy",
+    ],
+)
+
+sw_test(
+    name = "kernels_test",
+    size = "medium",
+    deps = [
+        "//core/cpu:cpu_backend",
+        "//core/cpu:reference_backend",
+        "//core/cpu:targets",
+        "//core/matmul",
+        "//core/ops",
+        "//core/testing",
+        "@highway//:hwy",
+    ],
+)

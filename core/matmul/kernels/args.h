@@ -1,0 +1,112 @@
+// The arguments of the matrix product kernel, under the rules of kernel/kernel.h.
+
+#ifndef STRIDEWISE_CORE_MATMUL_KERNELS_ARGS_H_
+#define STRIDEWISE_CORE_MATMUL_KERNELS_ARGS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "stridewise/core/base/dtype.h"
+#include "stridewise/core/numeric/bits.h"
+#include "stridewise/core/numeric/mx_block.h"
+#include "stridewise/core/numeric/mx_scales.h"
+#include "stridewise/core/numeric/small_float.h"
+
+namespace stridewise {
+
+// A matrix to be read as floats. Its sizes come from the product.
+struct MatmulInput {
+  SW_HOST_DEVICE bool paired() const { return dtype == DType::kUInt8; }
+
+  // The byte at which an element starts, or that holds it.
+  SW_HOST_DEVICE const std::byte* Address(int64_t row, int64_t col) const {
+    if (paired()) (pairs == MxDirection::kRowwise ? col : row) /= 2;
+    return data + row * row_stride + col * col_stride;
+  }
+
+  // Defines the value of an element.
+  SW_HOST_DEVICE float At(int64_t row, int64_t col) const {
+    const float value = Unscaled(Address(row, col), pairs == MxDirection::kRowwise ? col : row);
+    if (scales == nullptr) return value;
+    const int64_t offset = blocks == MxDirection::kRowwise
+                               ? scale_map.Offset(row, col / kMxBlockSize)
+                               : scale_map.Offset(col, row / kMxBlockSize);
+    return value * LoadUnaligned<Float8E8M0>(scales + offset).ToFloat();
+  }
+
+  SW_HOST_DEVICE MatmulInput Transposed() const {
+    return {data, col_stride, row_stride, dtype, Other(pairs), Other(blocks), scales, scale_map};
+  }
+
+  const std::byte* data = nullptr;
+  int64_t row_stride = 0;  // In bytes.
+  int64_t col_stride = 0;
+  // float32, bfloat16, float16, float8_e4m3fn, float8_e5m2, or uint8 for pairs of E2M1.
+  DType dtype = DType::kFloat32;
+  MxDirection pairs = MxDirection::kRowwise;   // Which way the two halves of a byte lie.
+  MxDirection blocks = MxDirection::kRowwise;  // Which way the elements that share a scale lie.
+  const std::byte* scales = nullptr;           // Null unless the matrix is MX.
+  MxScaleMap scale_map = {};
+
+ private:
+  SW_HOST_DEVICE static MxDirection Other(MxDirection direction) {
+    return direction == MxDirection::kRowwise ? MxDirection::kColumnwise : MxDirection::kRowwise;
+  }
+
+  SW_HOST_DEVICE float Unscaled(const std::byte* at, int64_t index_along_pairs) const {
+    if (dtype == DType::kFloat32) return LoadUnaligned<float>(at);
+    if (dtype == DType::kBFloat16) return LoadUnaligned<BFloat16>(at).ToFloat();
+    if (dtype == DType::kFloat16) return LoadUnaligned<Float16>(at).ToFloat();
+    if (dtype == DType::kFloat8E4M3) return LoadUnaligned<Float8E4M3>(at).ToFloat();
+    if (dtype == DType::kFloat8E5M2) return LoadUnaligned<Float8E5M2>(at).ToFloat();
+    const int pair = LoadUnaligned<uint8_t>(at);
+    return Float4E2M1{static_cast<uint8_t>(index_along_pairs % 2 == 0 ? pair % 16 : pair / 16)}
+        .ToFloat();
+  }
+};
+
+// What follows the sums: sum * (a_scale * b_scale) + bias. Each is a float32 matrix of the result's
+// sizes, usually with a stride of 0, and is left out if its data is null. The scales come together.
+struct MatmulEpilogue {
+  SW_HOST_DEVICE bool empty() const { return a_scale.data == nullptr && bias.data == nullptr; }
+
+  SW_HOST_DEVICE float Apply(float sum, int64_t row, int64_t col) const {
+    if (a_scale.data != nullptr) sum *= Read(a_scale, row, col) * Read(b_scale, row, col);
+    return bias.data == nullptr ? sum : sum + Read(bias, row, col);
+  }
+
+  MatmulInput a_scale;
+  MatmulInput b_scale;
+  MatmulInput bias;
+
+ private:
+  SW_HOST_DEVICE static float Read(const MatmulInput& input, int64_t row, int64_t col) {
+    return LoadUnaligned<float>(input.data + row * input.row_stride + col * input.col_stride);
+  }
+};
+
+// out (rows, cols) = a (rows, depth) times b (depth, cols). Only `depth` may be 0: the sums are
+// then zeros, and neither input is read.
+struct MatmulProduct {
+  int64_t rows;
+  int64_t cols;
+  int64_t depth;
+  MatmulInput a;
+  MatmulInput b;
+  std::byte* out;
+  int64_t out_row_stride;  // In bytes.
+  int64_t out_col_stride;
+};
+
+// Independent products, whose float32 sums are rounded once to `out_dtype`. Backends agree within
+// the bound in matmul/matmul.h, not bit for bit.
+struct MatmulArgs {
+  const MatmulProduct* products;  // In host memory.
+  int64_t count;
+  DType out_dtype;  // float32, bfloat16 or float16.
+  MatmulEpilogue epilogue;
+};
+
+}  // namespace stridewise
+
+#endif  // STRIDEWISE_CORE_MATMUL_KERNELS_ARGS_H_

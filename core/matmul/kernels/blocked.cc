@@ -1,0 +1,282 @@
+#include "stridewise/core/matmul/kernels/blocked.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <vector>
+
+#include "hwy/aligned_allocator.h"
+#include "stridewise/core/base/checked_int.h"
+#include "stridewise/core/cpu/convert.h"
+#include "stridewise/core/cpu/move.h"
+#include "stridewise/core/matmul/kernels/long_sums.h"
+#include "stridewise/core/matmul/kernels/lookahead.h"
+#include "stridewise/core/matmul/kernels/pack.h"
+#include "stridewise/core/matmul/kernels/panel.h"
+#include "stridewise/core/matmul/kernels/weights.h"
+
+// A task computes one block of a result, whose sums stay in the second-level cache. For each slab
+// of the depth it decodes its rows of `a`, which stay there too. It then decodes `b` a panel at a
+// time into the first-level cache, and passes all those rows over it. With few rows, one slab is
+// the whole depth, so weights stream from memory once and their floats never leave the core.
+
+namespace stridewise::cpu {
+namespace {
+
+static_assert(kPackSide == kPanelCols && kPackSide % kChunkDepth == 0);
+
+constexpr int64_t kMaxBlockRows = 256;
+constexpr int64_t kMaxBlockCols = 4096;
+constexpr int64_t kMaxSums = int64_t{128} << 10;
+constexpr int64_t kMaxSlabElements = int64_t{64} << 10;
+constexpr int64_t kMaxPanelDepth = 2 * kPackSide;
+static_assert(kCarryTerms % kMaxPanelDepth == 0);
+// Keeps the rows of a slab out of each other's cache sets.
+constexpr int64_t kSlabPadding = 16;
+// About how many multiply-adds take as long as moving a byte, which is what CpuTuning counts.
+constexpr double kProductsPerByte = 4;
+
+int64_t RoundUp(int64_t value, int64_t multiple) { return CeilDiv(value, multiple) * multiple; }
+
+// A product and the sizes of its pieces.
+struct Plan {
+  int64_t blocks_across() const { return CeilDiv(product.cols, block.cols); }
+  int64_t blocks() const { return CeilDiv(product.rows, block.rows) * blocks_across(); }
+  int64_t slab_stride() const { return slab_depth + kSlabPadding; }
+  int64_t scratch_floats() const {
+    return kMaxPanelDepth * kPanelCols + block.rows * (slab_stride() + block.cols) +
+           LongSums::Room(block.rows * block.cols, product.depth);
+  }
+
+  MatmulProduct product;
+  bool transposed;  // Whether `product` is the transpose of the caller's.
+  bool paired;      // Whether it uses bfloat16 dot products.
+  TileShape block;
+  int64_t slab_depth;
+  int64_t panel_depth;
+  int64_t first_task;
+};
+
+bool FitsBf16(const MatmulInput& input) {
+  return input.dtype == DType::kBFloat16 || ElementSize(input.dtype) == 1;
+}
+
+// Whether memory runs down the columns, as it does in the weights of a forward pass.
+bool ColumnMajor(const MatmulInput& input) {
+  return std::abs(input.row_stride) < std::abs(input.col_stride);
+}
+
+// Makes at least `blocks` blocks if the sizes allow.
+Plan MakePlan(MatmulProduct p, int64_t blocks, bool bf16_dot) {
+  // Vectors run along the rows of the result, so a narrow one is better computed transposed.
+  const bool transposed = p.cols < kPanelCols && p.rows > p.cols;
+  if (transposed) {
+    p = {p.cols,           p.rows, p.depth,          p.b.Transposed(),
+         p.a.Transposed(), p.out,  p.out_col_stride, p.out_row_stride};
+  }
+  const auto even_share = [](int64_t size, int64_t most) {
+    return RoundUp(CeilDiv(size, CeilDiv(size, most / kPackSide * kPackSide)), kPackSide);
+  };
+  TileShape block;
+  block.rows = std::min(p.rows, even_share(p.rows, kMaxBlockRows));
+  block.cols = even_share(p.cols, std::min(kMaxBlockCols, kMaxSums / block.rows));
+  while (CeilDiv(p.rows, block.rows) * CeilDiv(p.cols, block.cols) < blocks &&
+         std::max(block.rows, block.cols) > kPackSide) {
+    int64_t& longer = block.rows > block.cols ? block.rows : block.cols;
+    longer = RoundUp(longer / 2, kPackSide);
+  }
+  // Few rows gain little from a deep panel, and need the cache for decoding.
+  const int64_t panel_depth = block.rows <= 32 ? kPackSide : kMaxPanelDepth;
+  const int64_t deepest = ColumnMajor(p.b) || block.rows > 32
+                              ? kMaxSlabElements / block.rows / panel_depth * panel_depth
+                              : panel_depth;
+  const int64_t slab_depth = RoundUp(std::clamp<int64_t>(p.depth, 1, deepest), kPackSide);
+  return {p,           transposed, bf16_dot && FitsBf16(p.a) && FitsBf16(p.b), block, slab_depth,
+          panel_depth, 0};
+}
+
+// Fetches a rectangle of `input` over `steps` steps, unless its elements are scattered.
+Lookahead LookaheadOver(const MatmulInput& input, int64_t row, int64_t col, TileShape shape,
+                        int64_t steps) {
+  if (shape.rows <= 0 || shape.cols <= 0) return {};
+  if (ColumnMajor(input)) {
+    return LookaheadOver(input.Transposed(), col, row, {shape.cols, shape.rows}, steps);
+  }
+  if (input.col_stride != ElementSize(input.dtype)) return {};
+  if (input.paired()) (input.pairs == MxDirection::kRowwise ? shape.cols : shape.rows) /= 2;
+  const int64_t run_bytes = shape.cols * input.col_stride;
+  return {input.Address(row, col), shape.rows, run_bytes, input.row_stride,
+          CeilDiv(shape.rows * CeilDiv(run_bytes, 64), steps)};
+}
+
+class Task {
+ public:
+  Task(const MatmulArgs& args, const Plan& plan, int64_t index, float* scratch)
+      : args_(args),
+        plan_(plan),
+        product_(plan.product),
+        row_(index / plan.blocks_across() * plan.block.rows),
+        col_(index % plan.blocks_across() * plan.block.cols),
+        rows_(std::min(plan.block.rows, product_.rows - row_)),
+        cols_(std::min(plan.block.cols, product_.cols - col_)),
+        panel_(scratch),
+        slab_(panel_ + kMaxPanelDepth * kPanelCols),
+        sums_(slab_ + plan.block.rows * plan.slab_stride()),
+        totals_(sums_ + plan.block.rows * plan.block.cols) {}
+
+  void Run() {
+    int64_t start = 0;
+    do {
+      const int64_t depth = std::min(plan_.slab_depth, product_.depth - start);
+      const bool last = start + depth == product_.depth;
+      PackSlab(start, depth);
+      Lookahead ahead;
+      for (int64_t col = 0; col < cols_; col += kPanelCols) {
+        // A product of one slab finishes each panel at once, so all can use the same sums.
+        float* sums = start == 0 && last ? sums_ : sums_ + col * rows_;
+        AimLookahead(start, depth, col, ahead);
+        if (depth == 0) std::fill_n(sums, rows_ * kPanelCols, 0.0F);
+        AddSlab(start, depth, col, sums, ahead);
+        if (!last) continue;
+        LongSumsAt(sums).Finish(product_.depth);
+        Store(col, sums);
+      }
+      start += depth;
+    } while (start < product_.depth);
+  }
+
+ private:
+  // Of the panel whose sums are there.
+  LongSums LongSumsAt(float* sums) const {
+    return {sums, totals_ + LongSums::Room(sums - sums_, product_.depth), rows_ * kPanelCols};
+  }
+
+  void PackSlab(int64_t start, int64_t depth) {
+    Lookahead none;
+    for (int64_t r = 0; r < rows_; r += kPackSide) {
+      for (int64_t k = 0; k < depth; k += kPackSide) {
+        PackSquare(product_.a, row_ + r, start + k,
+                   {std::min(kPackSide, rows_ - r), std::min(kPackSide, depth - k)},
+                   slab_ + r * plan_.slab_stride() + k, plan_.slab_stride(), none);
+      }
+    }
+    if (plan_.paired) PairLeft(slab_, plan_.slab_stride(), rows_, depth);
+  }
+
+  // At the part of `b` that follows in memory: the next columns, or the next slab's rows.
+  void AimLookahead(int64_t start, int64_t depth, int64_t col, Lookahead& ahead) const {
+    const int64_t steps = CeilDiv(depth, kPackSide) * kPackSteps;
+    if (ColumnMajor(product_.b)) {
+      const int64_t next = col_ + col + kPanelCols;
+      ahead = LookaheadOver(product_.b, start, next,
+                            {depth, std::min(kPanelCols, product_.cols - next)}, steps);
+    } else if (col == 0) {
+      const int64_t next = start + depth;
+      ahead = LookaheadOver(product_.b, next, col_, {std::min(depth, product_.depth - next), cols_},
+                            steps * CeilDiv(cols_, kPanelCols));
+    }
+  }
+
+  void AddSlab(int64_t start, int64_t depth, int64_t col, float* sums, Lookahead& ahead) {
+    const int64_t cols = std::min(kPanelCols, cols_ - col);
+    RightStrip right(product_.b, start, col_ + col, {depth, cols}, plan_.paired);
+    for (int64_t k = 0; k < depth; k += plan_.panel_depth) {
+      const int64_t panel_depth = std::min(plan_.panel_depth, depth - k);
+      float* square = panel_;
+      for (int64_t r = 0; r < panel_depth; r += kPackSide) square = right.PackNext(square, ahead);
+      LongSumsAt(sums).Continue(start + k);
+      const PanelProduct product{sums,
+                                 slab_ + (plan_.paired ? k / 2 : k),
+                                 plan_.slab_stride(),
+                                 panel_,
+                                 rows_,
+                                 cols,
+                                 panel_depth,
+                                 start + k > 0};
+      (plan_.paired ? MultiplyPairedPanel : MultiplyPanel)(product);
+    }
+  }
+
+  void Store(int64_t col, float* sums) {
+    const int64_t first_col = col_ + col;
+    const TileShape shape{rows_, std::min(kPanelCols, cols_ - col)};
+    for (int64_t r = 0; r < shape.rows && !args_.epilogue.empty(); ++r) {
+      for (int64_t c = 0; c < shape.cols; ++c) {
+        float& sum = sums[r * kPanelCols + c];
+        sum = plan_.transposed ? args_.epilogue.Apply(sum, first_col + c, row_ + r)
+                               : args_.epilogue.Apply(sum, row_ + r, first_col + c);
+      }
+    }
+    const int64_t size = ElementSize(args_.out_dtype);
+    const auto* results = reinterpret_cast<const std::byte*>(sums);
+    if (args_.out_dtype != DType::kFloat32) {
+      static_assert(kMaxBlockRows * sizeof(BFloat16) <= kMaxPanelDepth * sizeof(float));
+      auto* narrow = reinterpret_cast<std::byte*>(panel_);
+      ConvertRun(narrow, args_.out_dtype, results, DType::kFloat32, rows_ * kPanelCols);
+      results = narrow;
+    }
+    const OutputTile out{product_.out, product_.out_row_stride, product_.out_col_stride};
+    MoveTile(out.From(row_, first_col), {results, kPanelCols * size, size}, shape, size,
+             Stores::kCached);
+  }
+
+  const MatmulArgs& args_;
+  const Plan& plan_;
+  const MatmulProduct& product_;
+  const int64_t row_;
+  const int64_t col_;
+  const int64_t rows_;
+  const int64_t cols_;
+  float* const panel_;
+  float* const slab_;
+  float* const sums_;  // Panel after panel, each (rows_, kPanelCols).
+  float* const totals_;
+};
+
+// In multiply-adds. Decoding and storing an element each cost about as much as a few.
+double Work(const MatmulProduct& product) {
+  return static_cast<double>(product.rows + 4) * static_cast<double>(product.cols) *
+         static_cast<double>(product.depth + 4);
+}
+
+}  // namespace
+
+absl::Status BlockedMatmul(const MatmulArgs& args, const CpuTuning& tuning, ThreadPool& pool) {
+  double work = 0;
+  for (int64_t i = 0; i < args.count; ++i) work += Work(args.products[i]);
+  const double least_work =
+      kProductsPerByte * static_cast<double>(std::max<int64_t>(tuning.task_bytes, 1));
+  auto threads = static_cast<int64_t>(std::clamp<double>(work / least_work, 1, pool.threads()));
+  const bool bf16_dot = tuning.bf16_dot.value_or(HasBf16Dot());
+
+  std::vector<Plan> plans;
+  plans.reserve(args.count);
+  int64_t tasks = 0;
+  int64_t scratch_floats = 0;
+  for (int64_t i = 0; i < args.count; ++i) {
+    // A few tasks for each thread, so that none waits long for the last.
+    const double share = Work(args.products[i]) / work * static_cast<double>(4 * (threads - 1));
+    Plan& plan =
+        plans.emplace_back(MakePlan(args.products[i], static_cast<int64_t>(share), bf16_dot));
+    plan.first_task = tasks;
+    tasks += plan.blocks();
+    scratch_floats = std::max(scratch_floats, plan.scratch_floats());
+  }
+  threads = std::min(threads, tasks);
+  const auto scratch = hwy::AllocateAligned<float>(threads * scratch_floats);
+  if (scratch == nullptr) return absl::ResourceExhaustedError("no memory for the packed operands");
+
+  std::atomic<int64_t> next_task = 0;
+  pool.ParallelFor(threads, [&](int64_t thread) {
+    const Plan* plan = plans.data();
+    for (int64_t task = next_task++; task < tasks; task = next_task++) {
+      while (task >= plan->first_task + plan->blocks()) ++plan;
+      Task(args, *plan, task - plan->first_task, scratch.get() + thread * scratch_floats).Run();
+    }
+  });
+  return absl::OkStatus();
+}
+
+}  // namespace stridewise::cpu

@@ -1,0 +1,25 @@
+// Decodes a square of any operand into row-major floats, the one form that panel.h reads.
+
+#ifndef STRIDEWISE_CORE_MATMUL_KERNELS_PACK_H_
+#define STRIDEWISE_CORE_MATMUL_KERNELS_PACK_H_
+
+#include <cstdint>
+
+#include "stridewise/core/cpu/tile.h"
+#include "stridewise/core/matmul/kernels/args.h"
+#include "stridewise/core/matmul/kernels/lookahead.h"
+
+namespace stridewise::cpu {
+
+inline constexpr int64_t kPackSide = 64;
+inline constexpr int64_t kPackSteps = 8;
+
+// Sets packed[r * stride + c] to input.At(row + r, col + c) within `shape`, and the rest of those
+// rows, up to kPackSide columns, to zero. `row` and `col` are multiples of kPackSide, and `shape`
+// is neither empty nor larger than that. A whole square steps `ahead` kPackSteps times.
+void PackSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape, float* packed,
+                int64_t stride, Lookahead& ahead);
+
+}  // namespace stridewise::cpu
+
+#endif  // STRIDEWISE_CORE_MATMUL_KERNELS_PACK_H_

@@ -1,0 +1,183 @@
+#include "stridewise/core/matmul/kernels/panel.h"
+
+#include <algorithm>
+#include <cstdint>
+
+// The list in simd_targets.h, less the two x86 targets that have bfloat16 dot instructions.
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS \
+  (HWY_AVX10_2 | HWY_AVX3_DL | HWY_SSE4 | HWY_SSSE3 | HWY_ALL_SVE | HWY_RVV)
+#endif
+#include "stridewise/core/cpu/simd_targets.h"
+
+#include "hwy/foreach_target.h"
+
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stridewise::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using Floats = hn::Vec<FloatTag>;
+using PairTag = hn::Repartition<hwy::bfloat16_t, FloatTag>;
+constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
+
+// The sums of a tile, one row of `b` and one element of `a` fill 29 of 32 registers, or 15 of 16.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = kLanes == 16 || bool{HWY_ARCH_ARM_A64} ? 4 : 2;
+
+// With kPaired, each lane of `a` and `b` holds two bfloat16.
+template <bool kPaired>
+HWY_INLINE Floats AddProduct(Floats a, Floats b, Floats sum) {
+  if constexpr (kPaired) {
+    Floats rest = hn::Zero(FloatTag());  // Only an emulation uses it.
+    sum = hn::ReorderWidenMulAccumulate(FloatTag(), hn::BitCast(PairTag(), a),
+                                        hn::BitCast(PairTag(), b), sum, rest);
+    return hn::RearrangeToOddPlusEven(sum, rest);
+  } else {
+    return hn::MulAdd(a, b, sum);
+  }
+}
+
+template <bool kPaired, int kRows, int kVectors = kTileVectors>
+void MultiplyTile(const PanelProduct& product, int64_t row, int64_t col) {
+  const FloatTag d;
+  float* const out = product.sums + row * kPanelCols + col;
+  const float* const a = product.a + row * product.a_stride;
+  const float* const b = product.b + col;
+  const int64_t a_stride = product.a_stride;
+  const int64_t steps = kPaired ? (product.depth + 1) / 2 : product.depth;
+  constexpr int64_t kChunkSteps = kPaired ? kChunkDepth / 2 : kChunkDepth;
+
+  for (int64_t first = 0; first < steps; first += kChunkSteps) {
+    Floats sums[kRows][kVectors];
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
+    }
+    const int64_t end = std::min(first + kChunkSteps, steps);
+    HWY_UNROLL(2)
+    for (int64_t k = first; k < end; ++k) {
+      Floats right[kVectors];
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, b + k * kPanelCols + v * kLanes);
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) {
+        const Floats left = hn::Set(d, a[r * a_stride + k]);
+        HWY_UNROLL(8)
+        for (int v = 0; v < kVectors; ++v) {
+          sums[r][v] = AddProduct<kPaired>(left, right[v], sums[r][v]);
+        }
+      }
+    }
+    const bool accumulate = product.accumulate || first > 0;
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) {
+        float* const to = out + r * kPanelCols + v * kLanes;
+        hn::StoreU(accumulate ? hn::Add(hn::LoadU(d, to), sums[r][v]) : sums[r][v], d, to);
+      }
+    }
+  }
+}
+
+template <bool kPaired>
+void MultiplyTiles(const PanelProduct& product) {
+  constexpr decltype(&MultiplyTile<kPaired, 1>) kByRows[kTileRows] = {
+      &MultiplyTile<kPaired, 1>, &MultiplyTile<kPaired, 2>, &MultiplyTile<kPaired, 3>,
+      &MultiplyTile<kPaired, 4>, &MultiplyTile<kPaired, 5>, &MultiplyTile<kPaired, 6>};
+  if (product.rows <= 2) {
+    // Eight sums, each of which waits for its last term, keep the multipliers busy.
+    constexpr int kWide = std::min<int>(8, kPanelCols / kLanes);
+    const auto tile =
+        product.rows == 1 ? &MultiplyTile<kPaired, 1, kWide> : &MultiplyTile<kPaired, 2, 4>;
+    const int64_t cols = (product.rows == 1 ? kWide : 4) * kLanes;
+    for (int64_t col = 0; col < product.cols && product.rows > 0; col += cols)
+      tile(product, 0, col);
+    return;
+  }
+  for (int64_t col = 0; col < product.cols; col += kTileVectors * kLanes) {
+    for (int64_t row = 0; row < product.rows;) {
+      // The last two tiles share their rows evenly: a tile of one row waits on its own sums.
+      const int64_t left = product.rows - row;
+      const int64_t rows = left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
+      kByRows[rows - 1](product, row, col);
+      row += rows;
+    }
+  }
+}
+
+void MultiplyPanelImpl(const PanelProduct& product) { MultiplyTiles<false>(product); }
+
+void MultiplyPairedPanelImpl(const PanelProduct& product) { MultiplyTiles<true>(product); }
+
+bool HasBf16DotImpl() { return bool{HWY_NATIVE_DOT_BF16}; }
+
+// The upper halves of `even` and `odd`, side by side in each lane.
+HWY_INLINE Floats Pair(Floats even, Floats odd) {
+  const hn::RebindToUnsigned<FloatTag> d;
+  return hn::BitCast(FloatTag(), hn::OrAnd(hn::ShiftRight<16>(hn::BitCast(d, even)),
+                                           hn::BitCast(d, odd), hn::Set(d, 0xFFFF0000)));
+}
+
+void PairLeftImpl(float* a, int64_t a_stride, int64_t rows, int64_t depth) {
+  const FloatTag d;
+  for (int64_t row = 0; row < rows; ++row) {
+    float* const line = a + row * a_stride;
+    for (int64_t k = 0; k < depth; k += 2 * kLanes) {
+      const Floats low = hn::LoadN(d, line + k, depth - k);
+      const Floats high =
+          depth - k > kLanes ? hn::LoadN(d, line + k + kLanes, depth - k - kLanes) : hn::Zero(d);
+      hn::StoreN(Pair(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low)), d, line + k / 2,
+                 (depth - k + 1) / 2);
+    }
+  }
+}
+
+void PairRightImpl(float* b, int64_t depth) {
+  const FloatTag d;
+  for (int64_t k = 0; k < depth; k += 2) {
+    for (int64_t i = 0; i < kPanelCols; i += kLanes) {
+      const Floats even = hn::LoadU(d, b + k * kPanelCols + i);
+      const Floats odd = k + 1 < depth ? hn::LoadU(d, b + (k + 1) * kPanelCols + i) : hn::Zero(d);
+      hn::StoreU(Pair(even, odd), d, b + k / 2 * kPanelCols + i);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace stridewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stridewise::cpu {
+
+HWY_EXPORT(MultiplyPanelImpl);
+HWY_EXPORT(MultiplyPairedPanelImpl);
+HWY_EXPORT(HasBf16DotImpl);
+HWY_EXPORT(PairLeftImpl);
+HWY_EXPORT(PairRightImpl);
+
+void MultiplyPanel(const PanelProduct& product) {
+  HWY_DYNAMIC_DISPATCH(MultiplyPanelImpl)(product);
+}
+
+void MultiplyPairedPanel(const PanelProduct& product) {
+  HWY_DYNAMIC_DISPATCH(MultiplyPairedPanelImpl)(product);
+}
+
+bool HasBf16Dot() { return HWY_DYNAMIC_DISPATCH(HasBf16DotImpl)(); }
+
+void PairLeft(float* a, int64_t a_stride, int64_t rows, int64_t depth) {
+  HWY_DYNAMIC_DISPATCH(PairLeftImpl)(a, a_stride, rows, depth);
+}
+
+void PairRight(float* b, int64_t depth) { HWY_DYNAMIC_DISPATCH(PairRightImpl)(b, depth); }
+
+}  // namespace stridewise::cpu
+#endif

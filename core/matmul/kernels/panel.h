@@ -1,0 +1,45 @@
+// The inner loop of a matrix product, on floats that are already in the cache.
+//
+// Each chunk of kChunkDepth terms is added up from zero, in order of depth, and then joins its sum.
+// How a caller splits a product into panels of whole chunks therefore changes no bit.
+
+#ifndef STRIDEWISE_CORE_MATMUL_KERNELS_PANEL_H_
+#define STRIDEWISE_CORE_MATMUL_KERNELS_PANEL_H_
+
+#include <cstdint>
+
+namespace stridewise::cpu {
+
+inline constexpr int64_t kPanelCols = 64;
+inline constexpr int64_t kChunkDepth = 64;
+
+// sums (rows, cols) = a (rows, depth) times b (depth, cols). All are row-major, and the rows of
+// `sums` and `b` are kPanelCols long: columns after `cols` may be read and written too.
+struct PanelProduct {
+  float* sums;
+  const float* a;
+  int64_t a_stride;
+  const float* b;
+  int64_t rows;
+  int64_t cols;
+  int64_t depth;    // At least 1.
+  bool accumulate;  // Whether to go on from the present sums, rather than from zero.
+};
+
+void MultiplyPanel(const PanelProduct& product);
+
+// Whether the processor multiplies pairs of bfloat16 in one instruction. The functions below work
+// everywhere, but are otherwise the slower way.
+bool HasBf16Dot();
+
+// These cut floats down to bfloat16 and pair them along the depth, in place. Column k of `a` and
+// row k of `b` then lie at k / 2, and a zero completes an odd depth.
+void PairLeft(float* a, int64_t a_stride, int64_t rows, int64_t depth);
+void PairRight(float* b, int64_t depth);
+
+// MultiplyPanel for paired operands. `depth` still counts elements.
+void MultiplyPairedPanel(const PanelProduct& product);
+
+}  // namespace stridewise::cpu
+
+#endif  // STRIDEWISE_CORE_MATMUL_KERNELS_PANEL_H_

@@ -1,0 +1,147 @@
+// Exhaustive comparisons of the MX kernels with the reference.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <numeric>
+#include <set>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "gtest/gtest.h"
+#include "stridewise/core/ops/copy.h"
+#include "stridewise/core/ops/create.h"
+#include "stridewise/core/ops/mx.h"
+#include "stridewise/core/testing/matches_reference.h"
+#include "stridewise/core/testing/testing.h"
+
+namespace stridewise::testing {
+namespace {
+
+using enum DType;
+
+Work Quantizing(const Tensor& values, MxOptions options) {
+  return [=](const Context& context) {
+    const MxTensor mx = Ok(QuantizeMx(context, values, options));
+    return std::vector{mx.scales, mx.data};
+  };
+}
+
+// For each of `leaders`, blocks that start with it and go through every 16-bit pattern that cannot
+// change its scale: those of smaller magnitude, and NaNs.
+std::vector<int16_t> UnderEachLeader(const std::vector<int>& leaders, int infinity) {
+  std::vector<int16_t> bits;
+  for (int leader : leaders) {
+    for (int pattern = 0; pattern < 0x10000; ++pattern) {
+      if ((pattern & 0x7FFF) > leader && (pattern & 0x7FFF) <= infinity) continue;
+      if (bits.size() % kMxBlockSize == 0) bits.push_back(static_cast<int16_t>(leader));
+      bits.push_back(static_cast<int16_t>(pattern));
+    }
+    while (bits.size() % kMxBlockSize != 0) bits.push_back(0);
+  }
+  return bits;
+}
+
+TEST(MxKernels, QuantizesEveryBFloat16UnderEveryScale) {
+  // The largest value that each scale admits: significand 1.75 in every binade, the largest finite
+  // value, and infinity. A larger value cannot occur under that scale.
+  std::vector<int> leaders = {0x7F7F, 0x7F80};
+  for (int exponent = 0; exponent < 255; ++exponent) leaders.push_back(exponent << 7 | 0x60);
+  const Tensor values = FromBits(UnderEachLeader(leaders, 0x7F80), kBFloat16);
+  for (const auto& [element, scales] :
+       {std::pair{MxElement::kE4M3, 249U}, {MxElement::kE5M2, 242U}}) {
+    const std::string seen = StorageBytes(ExpectMatchesReference(Quantizing(values, {element}))[0]);
+    EXPECT_EQ(std::set(seen.begin(), seen.end()).size(), scales);
+  }
+}
+
+TEST(MxKernels, QuantizesEveryBFloat16ToFourBits) {
+  // The largest element has the significand 1.5, and under kFloor larger ones saturate.
+  std::vector<int> leaders = {0x7F7F, 0x7F80};
+  for (int exponent : {0, 1, 2, 3, 4, 5, 6, 7, 8, 126, 127, 128, 252, 253, 254}) {
+    for (int mantissa : {0x40, 0x7F}) leaders.push_back(exponent << 7 | mantissa);
+  }
+  const Tensor values = FromBits(UnderEachLeader(leaders, 0x7F80), kBFloat16);
+  for (MxRounding rounding : {MxRounding::kRceil, MxRounding::kFloor}) {
+    ExpectMatchesReference(Quantizing(values, {MxElement::kE2M1, rounding}));
+  }
+}
+
+TEST(MxKernels, QuantizesEveryFloat16UnderEveryScale) {
+  std::vector<int> leaders = {0x7BFF, 0x7C00};
+  for (int exponent = 0; exponent < 31; ++exponent) leaders.push_back(exponent << 10 | 0x300);
+  for (int shift = 1; shift < 10; ++shift) leaders.push_back(0x700 >> shift);
+  const Tensor values = FromBits(UnderEachLeader(leaders, 0x7C00), kFloat16);
+  for (MxElement element : {MxElement::kE4M3, MxElement::kE5M2}) {
+    ExpectMatchesReference(Quantizing(values, {element}));
+  }
+}
+
+TEST(MxKernels, ChoosesTheScaleForEveryMaximumInEveryMode) {
+  // Every bfloat16, and the floats just beside it, at each position of a block in turn.
+  std::vector<int32_t> bits(size_t{3} * 0x8000 * kMxBlockSize);
+  for (size_t block = 0; block < bits.size() / kMxBlockSize; ++block) {
+    const uint32_t low = std::array{0, 1, 0xFFFF}[block % 3];
+    bits[block * kMxBlockSize + block % kMxBlockSize] =
+        static_cast<int32_t>(block / 3 << 16 | low | block % 2 << 31);
+  }
+  const Tensor values = FromBits(bits, kFloat32);
+  for (MxElement element : {MxElement::kE4M3, MxElement::kE5M2}) {
+    for (MxRounding rounding :
+         {MxRounding::kRceil, MxRounding::kFloor, MxRounding::kCeil, MxRounding::kEven}) {
+      ExpectMatchesReference(Quantizing(values, {element, rounding, MxNonFinite::kWholeBlock}));
+    }
+  }
+}
+
+TEST(MxKernels, DequantizesEveryCodeUnderEveryScale) {
+  const Tensor bytes = Counting({256}, kUInt8);
+  for (DType element : {kFloat8E4M3, kFloat8E5M2, kUInt8}) {
+    const Tensor scales = Ok(Ok(bytes.View({256, 1})).Expand({256, element == kUInt8 ? 16 : 8}));
+    const MxTensor mx{Ok(Ok(bytes.ViewAsDType(element)).Expand({256, 256})), scales};
+    for (DType dtype : {kFloat32, kBFloat16, kFloat16}) {
+      ExpectMatchesReference([&](const Context& context) {
+        return std::vector{Ok(DequantizeMx(context, mx, dtype))};
+      });
+    }
+  }
+}
+
+// A run that has only normal codes and zeros takes a path of its own.
+TEST(MxKernels, DequantizesEveryCodeAmongPlainOnes) {
+  constexpr int64_t kRun = 128;
+  std::vector<uint8_t> codes(256 * kRun, 0x41);
+  for (int code = 0; code < 256; ++code) codes[code * kRun + code % kRun] = code;
+  std::vector<uint8_t> scales(codes.size());
+  for (int least : {0, 9, 10, 16, 17, 120, 237, 238, 244, 245, 253}) {
+    for (size_t i = 0; i < scales.size(); ++i) scales[i] = least + i % 3;
+    for (DType element : {kFloat8E4M3, kFloat8E5M2}) {
+      const Tensor data = Ok(FromBits(codes, element).View({1, -1}));
+      const Tensor each = Ok(FromBits(scales, kUInt8).View({1, -1}));
+      const MxTensor rowwise{data, Ok(each.Narrow(1, 0, data.numel() / kMxBlockSize))};
+      const MxTensor columnwise{data, each, MxDirection::kColumnwise};
+      for (DType dtype : {kFloat32, kBFloat16, kFloat16}) {
+        ExpectMatchesReference([&](const Context& context) {
+          return std::vector{Ok(DequantizeMx(context, rowwise, dtype)),
+                             Ok(DequantizeMx(context, columnwise, dtype))};
+        });
+      }
+    }
+  }
+}
+
+TEST(MxKernels, QuantizesColumnsAcrossSlabs) {
+  const std::vector<int16_t> bits = UnderEachLeader({0x0560, 0x3FE0, 0x7EE0, 0x7F80}, 0x7F80);
+  const Tensor blocks = Ok(FromBits(bits, kBFloat16).View({-1, kMxBlockSize}));
+  for (DType dtype : {kBFloat16, kFloat32}) {
+    const Tensor wide = Ok(Cast(TestContext(), Ok(blocks.Transpose(0, 1)), dtype));
+    const Tensor values = Ok(Contiguous(TestContext(), wide));
+    ExpectMatchesReference([&](const Context& context) {
+      const MxTensor mx = Ok(QuantizeMx(context, values, {}, MxDirection::kColumnwise));
+      return std::vector{mx.scales, mx.data};
+    });
+  }
+}
+
+}  // namespace
+}  // namespace stridewise::testing

@@ -1,0 +1,187 @@
+#include "stridewise/core/ops/mx.h"
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "stridewise/core/base/status.h"
+#include "stridewise/core/kernel/loop_order.h"
+#include "stridewise/core/mx/batch.h"
+#include "stridewise/core/mx/kernels/kernels.h"
+#include "stridewise/core/ops/create.h"
+
+namespace stridewise {
+namespace {
+
+using internal::CheckMxValueType;
+using internal::PrepareToWrite;
+
+absl::Status CheckOperands(const Tensor& values, const MxTensor& mx) {
+  SW_RETURN_IF_ERROR(CheckMxValueType(values.dtype()));
+  SW_ASSIGN_OR_RETURN(const IntVector scale_sizes,
+                      MxScaleSizes(values.sizes(), mx.direction, mx.scale_layout));
+  SW_RETURN_IF_ERROR(mx.Check());
+  if (values.sizes() == mx.sizes()) return absl::OkStatus();
+  return InvalidArgument("values of sizes ", FormatInts(values.sizes()),
+                         " need data of the same sizes and scales of ", FormatInts(scale_sizes),
+                         ", not ", FormatInts(mx.sizes()), " and ", FormatInts(mx.scales.sizes()));
+}
+
+absl::Status CheckOutput(const MxTensor& out, const Tensor& values, MxElement element) {
+  if (out.data.dtype() == MxDataType(element)) return CheckOperands(values, out);
+  return InvalidArgument("data must be ", MxDataType(element), ", not ", out.data.dtype());
+}
+
+absl::StatusOr<MxTensor> EmptyMx(const Context& context, const Tensor& values, MxElement element,
+                                 MxDirection direction, MxScaleLayout scale_layout) {
+  SW_RETURN_IF_ERROR(CheckMxValueType(values.dtype()));
+  SW_ASSIGN_OR_RETURN(const IntVector scale_sizes,
+                      MxScaleSizes(values.sizes(), direction, scale_layout));
+  IntVector sizes(values.sizes().begin(), values.sizes().end());
+  if (sizes.back() % MxElementsPerByte(element) != 0) {
+    return InvalidArgument("the last of sizes ", FormatInts(sizes), " must be even for E2M1");
+  }
+  sizes.back() /= MxElementsPerByte(element);
+  SW_ASSIGN_OR_RETURN(Tensor data, Empty(context, sizes, MxDataType(element)));
+  SW_ASSIGN_OR_RETURN(Tensor scales, Empty(context, scale_sizes, DType::kFloat8E8M0));
+  return MxTensor{std::move(data), std::move(scales), direction, scale_layout};
+}
+
+// Whether the blocks form one loop nest, which lets the planner merge and order all dimensions.
+bool FitsLoop(const MxTensor& mx) {
+  return mx.direction == MxDirection::kRowwise && mx.scale_layout == MxScaleLayout::kCompact &&
+         mx.element() != MxElement::kE2M1;
+}
+
+// `values` and `codes` have the same sizes, and `scales` has a 32nd of the last. None is empty.
+MxLoop PlanMx(const Layout& values, DType value_dtype, const Layout& codes, const Layout& scales) {
+  const int64_t value_size = ElementSize(value_dtype);
+  const int64_t last = values.rank() - 1;
+  MxLoop plan{};
+  plan.value_stride = values.stride(last) * value_size;
+  plan.code_stride = codes.stride(last);
+  Loop<3>& loop = plan.blocks;
+  loop.dims[loop.rank++] = {scales.size(last),
+                            {kMxBlockSize * plan.value_stride, kMxBlockSize * plan.code_stride,
+                             scales.size(last) == 1 ? 1 : scales.stride(last)}};
+  for (int64_t d = last - 1; d >= 0; --d) {
+    if (values.size(d) == 1) continue;
+    loop.dims[loop.rank++] = {values.size(d),
+                              {values.stride(d) * value_size, codes.stride(d), scales.stride(d)}};
+  }
+  SortDims(loop, 1, MxLoop::kValues);
+  MergeDims(loop);
+  return plan;
+}
+
+MxLoop Plan(const Tensor& values, const MxTensor& mx) {
+  return PlanMx(values.layout(), values.dtype(), mx.data.layout(), mx.scales.layout());
+}
+
+internal::MxOperands AsMatrices(Tensor values, MxTensor mx) {
+  if (values.rank() == 1) {
+    for (Tensor* tensor : {&values, &mx.data, &mx.scales}) *tensor = *tensor->Unsqueeze(0);
+  }
+  if (mx.direction == MxDirection::kRowwise) return {std::move(values), std::move(mx), {}};
+  return {std::move(values), {}, std::move(mx)};
+}
+
+absl::Status Quantize(const Context& context, const MxTensor& out, Tensor values,
+                      MxOptions options) {
+  SW_RETURN_IF_ERROR(CheckOutput(out, values, options.element));
+  if (values.empty()) return absl::OkStatus();
+  SW_ASSIGN_OR_RETURN(values, PrepareToWrite(context, {out.data, out.scales}, values));
+  if (!FitsLoop(out)) return internal::QuantizeMxBatch(context, {AsMatrices(values, out)}, options);
+
+  SW_ASSIGN_OR_RETURN(const ReadPin input, values.PinRead(context.stream()), "values");
+  SW_ASSIGN_OR_RETURN(const WritePin codes, out.data.PinWrite(context.stream()), "data");
+  SW_ASSIGN_OR_RETURN(const WritePin scales, out.scales.PinWrite(context.stream()), "scales");
+  return context.Run(kQuantizeMxKernel, {Plan(values, out), input.data(), codes.data(),
+                                         scales.data(), values.dtype(), options});
+}
+
+absl::Status QuantizeBothWays(const Context& context, const MxPair& out, Tensor values,
+                              MxOptions options) {
+  const auto& [rowwise, columnwise] = out;
+  if (rowwise.direction != MxDirection::kRowwise ||
+      columnwise.direction != MxDirection::kColumnwise) {
+    return InvalidArgument("the outputs must be one rowwise and one columnwise, in that order");
+  }
+  SW_RETURN_IF_ERROR(CheckOutput(rowwise, values, options.element), "rowwise");
+  SW_RETURN_IF_ERROR(CheckOutput(columnwise, values, options.element), "columnwise");
+  SW_ASSIGN_OR_RETURN(
+      values,
+      PrepareToWrite(context, {rowwise.data, rowwise.scales, columnwise.data, columnwise.scales},
+                     values));
+  return internal::QuantizeMxBatch(context, {{values, rowwise, columnwise}}, options);
+}
+
+absl::Status Dequantize(const Context& context, const Tensor& out, MxTensor mx) {
+  SW_RETURN_IF_ERROR(CheckOperands(out, mx));
+  if (out.empty()) return absl::OkStatus();
+  SW_ASSIGN_OR_RETURN(mx.data, PrepareToWrite(context, {out}, mx.data));
+  SW_ASSIGN_OR_RETURN(mx.scales, PrepareToWrite(context, {out}, mx.scales));
+  if (!FitsLoop(mx)) return internal::DequantizeMxBatch(context, {AsMatrices(out, mx)});
+
+  SW_ASSIGN_OR_RETURN(const ReadPin codes, mx.data.PinRead(context.stream()), "data");
+  SW_ASSIGN_OR_RETURN(const ReadPin scales, mx.scales.PinRead(context.stream()), "scales");
+  SW_ASSIGN_OR_RETURN(const WritePin values, out.PinWrite(context.stream()), "values");
+  return context.Run(kDequantizeMxKernel, {Plan(out, mx), values.data(), codes.data(),
+                                           scales.data(), out.dtype(), mx.element()});
+}
+
+constexpr char kQuantize[] = "quantize_mx";
+constexpr char kDequantize[] = "dequantize_mx";
+
+}  // namespace
+
+absl::Status QuantizeMxInto(const Context& context, const MxTensor& out, const Tensor& values,
+                            MxOptions options) {
+  return Annotate(Quantize(context, out, values, options), kQuantize);
+}
+
+absl::Status QuantizeMxBothWaysInto(const Context& context, const MxPair& out, const Tensor& values,
+                                    MxOptions options) {
+  return Annotate(QuantizeBothWays(context, out, values, options), kQuantize);
+}
+
+absl::Status DequantizeMxInto(const Context& context, const Tensor& out, const MxTensor& mx) {
+  return Annotate(Dequantize(context, out, mx), kDequantize);
+}
+
+absl::StatusOr<MxTensor> QuantizeMx(const Context& context, const Tensor& values, MxOptions options,
+                                    MxDirection direction, MxScaleLayout scale_layout) {
+  SW_ASSIGN_OR_RETURN(MxTensor result,
+                      EmptyMx(context, values, options.element, direction, scale_layout),
+                      kQuantize);
+  SW_RETURN_IF_ERROR(QuantizeMxInto(context, result, values, options));
+  return result;
+}
+
+absl::StatusOr<MxPair> QuantizeMxBothWays(const Context& context, const Tensor& values,
+                                          MxOptions options, MxScaleLayout scale_layout) {
+  const auto empty = [&](MxDirection direction) {
+    return EmptyMx(context, values, options.element, direction, scale_layout);
+  };
+  SW_ASSIGN_OR_RETURN(MxTensor rowwise, empty(MxDirection::kRowwise), kQuantize);
+  SW_ASSIGN_OR_RETURN(MxTensor columnwise, empty(MxDirection::kColumnwise), kQuantize);
+  MxPair result{std::move(rowwise), std::move(columnwise)};
+  SW_RETURN_IF_ERROR(QuantizeMxBothWaysInto(context, result, values, options));
+  return result;
+}
+
+absl::StatusOr<Tensor> DequantizeMx(const Context& context, const MxTensor& mx, DType dtype) {
+  SW_RETURN_IF_ERROR(CheckMxValueType(dtype), kDequantize);
+  SW_RETURN_IF_ERROR(mx.Check(), kDequantize);
+  SW_ASSIGN_OR_RETURN(Tensor result, Empty(context, mx.sizes(), dtype), kDequantize);
+  SW_RETURN_IF_ERROR(DequantizeMxInto(context, result, mx));
+  return result;
+}
+
+absl::StatusOr<MxTensor> RequantizeMx(const Context& context, const MxTensor& mx, MxOptions options,
+                                      MxDirection direction, MxScaleLayout scale_layout) {
+  SW_ASSIGN_OR_RETURN(const Tensor values, DequantizeMx(context, mx));
+  return QuantizeMx(context, values, options, direction, scale_layout);
+}
+
+}  // namespace stridewise

@@ -1,0 +1,190 @@
+// The host's half of the MX formats: it picks the kernel and its grid.
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "stridewise/core/base/checked_int.h"
+#include "stridewise/core/base/status.h"
+#include "stridewise/core/mx/kernels/args.h"
+#include "stridewise/cuda/kernels/mx/kernels.h"
+#include "stridewise/cuda/kernels/mx/params.h"
+#include "stridewise/cuda/runtime/kernel_table.h"
+#include "stridewise/cuda/runtime/launcher.h"
+
+namespace stridewise::cuda {
+namespace {
+
+using Launcher = LauncherOf<MxFunctions>;
+
+std::byte* Mutable(const std::byte* bytes) { return const_cast<std::byte*>(bytes); }
+
+template <typename Args>
+MxRowsParams PlanRows(const Launcher& launcher, const Args& args, MxOptions options) {
+  const MxLoop& loop = args.loop;
+  Dims<3> dims = DimsOf(loop.blocks);
+  // If the values are transposed, neighbouring lanes take neighbouring rows.
+  if (dims.size() > 1 && std::abs(dims[1].strides[MxLoop::kValues]) < std::abs(loop.value_stride))
+    std::swap(dims[0], dims[1]);
+  MxRowsParams params{Mutable(args.values),
+                      Mutable(args.codes),
+                      Mutable(args.scales),
+                      loop.value_stride,
+                      loop.code_stride,
+                      args.value_dtype,
+                      options,
+                      {}};
+  launcher.Plan(dims, params.walk);
+  return params;
+}
+
+template <typename Byte>
+MxMatrixBytes<std::byte> Mutable(const MxMatrixBytes<Byte>& form) {
+  return {Mutable(form.codes), form.row_stride, form.col_stride, Mutable(form.scales),
+          form.scale_map};
+}
+
+const Function<MxTilesParams>& TileKernel(const Launcher& launcher, bool quantize,
+                                          DType value_dtype) {
+  return quantize ? launcher.functions.quantize_tiles
+                  : launcher.functions.dequantize_tiles[Log2(ElementSize(value_dtype)) - 1];
+}
+
+template <typename Args>
+absl::Status LaunchMatrices(const Launcher& launcher, const Args& args, bool quantize,
+                            MxOptions options) {
+  if (args.count == 0) return absl::OkStatus();
+  std::vector<MxJob> jobs;
+  std::vector<uint32_t> starts = {0};
+  int64_t tiles = 0;
+  for (const auto& matrix : absl::MakeSpan(args.matrices, args.count)) {
+    jobs.push_back({matrix.rows, matrix.cols, Mutable(matrix.values), matrix.row_stride,
+                    matrix.col_stride, Mutable(matrix.rowwise), Mutable(matrix.columnwise)});
+    tiles += MxTileCount(matrix.rows, matrix.cols);
+    starts.push_back(static_cast<uint32_t>(tiles));
+  }
+  SW_RETURN_IF_ERROR(CheckTileCount(tiles));
+
+  MxTilesParams params{nullptr,          nullptr, static_cast<int>(jobs.size()),
+                       args.value_dtype, options, jobs[0]};
+  Buffer uploaded;
+  if (jobs.size() > 1) {
+    Table table;
+    const int64_t offsets[] = {table.Add(jobs), table.Add(starts)};
+    SW_ASSIGN_OR_RETURN(uploaded, launcher.queue->UploadTable(table.bytes()));
+    params.jobs = At<MxJob>(uploaded, offsets[0]);
+    params.starts = At<uint32_t>(uploaded, offsets[1]);
+  }
+  return launcher.Launch(TileKernel(launcher, quantize, args.value_dtype), CeilDiv(tiles, kWarps),
+                         params);
+}
+
+// The loop as matrices, if their values are transposed: only tiles read those by vectors. Else
+// none.
+std::vector<QuantizeMxMatricesArgs::Matrix> TransposedMatrices(const QuantizeMxArgs& args) {
+  constexpr int64_t kMinRows = 4;
+  constexpr int64_t kMaxMatrices = 4096;  // Each takes an entry in a table.
+  const MxLoop& loop = args.loop;
+  const int rank = loop.blocks.rank;
+  if (rank != 2 && rank != 3) return {};
+  const int64_t size = ElementSize(args.value_dtype);
+  const Loop<3>::Dim blocks = loop.blocks.dims[0];
+  Loop<3>::Dim rows = loop.blocks.dims[1];
+  Loop<3>::Dim stack = rank == 3 ? loop.blocks.dims[2] : Loop<3>::Dim{1, {}};
+  if (stack.strides[MxLoop::kValues] == size) std::swap(rows, stack);
+  if (loop.value_stride == size || rows.strides[MxLoop::kValues] != size || rows.size < kMinRows ||
+      stack.size > kMaxMatrices) {
+    return {};
+  }
+  std::vector<QuantizeMxMatricesArgs::Matrix> matrices;
+  for (int64_t i = 0; i < stack.size; ++i) {
+    matrices.push_back(
+        {rows.size,
+         blocks.size * kMxBlockSize,
+         args.values + i * stack.strides[MxLoop::kValues],
+         size,
+         loop.value_stride,
+         {args.codes + i * stack.strides[MxLoop::kCodes], rows.strides[MxLoop::kCodes],
+          loop.code_stride, args.scales + i * stack.strides[MxLoop::kScales],
+          MxScaleMap::Strided(rows.strides[MxLoop::kScales], blocks.strides[MxLoop::kScales])},
+         {}});
+  }
+  return matrices;
+}
+
+absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxArgs& args) {
+  if (const auto matrices = TransposedMatrices(args); !matrices.empty()) {
+    return LaunchMatrices(launcher,
+                          QuantizeMxMatricesArgs{matrices.data(), std::ssize(matrices),
+                                                 args.value_dtype, args.options},
+                          /*quantize=*/true, args.options);
+  }
+  const MxRowsParams params = PlanRows(launcher, args, args.options);
+  return launcher.Launch(launcher.functions.quantize_rows,
+                         CeilDiv(params.walk.count, kThreads * kQuantizeItems / 2), params);
+}
+
+absl::Status LaunchMx(const Launcher& launcher, const DequantizeMxArgs& args) {
+  const MxRowsParams params = PlanRows(launcher, args, {args.element});
+  const int64_t size = ElementSize(args.value_dtype);
+  const int64_t vectors_to_block = kMxBlockSize * size / 16;
+  return launcher.Launch(launcher.functions.dequantize_rows[Log2(size) - 1],
+                         CeilDiv(params.walk.count, kThreads * kDequantizeItems / vectors_to_block),
+                         params);
+}
+
+absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxMatricesArgs& args) {
+  return LaunchMatrices(launcher, args, /*quantize=*/true, args.options);
+}
+
+absl::Status LaunchMx(const Launcher& launcher, const DequantizeMxMatricesArgs& args) {
+  return LaunchMatrices(launcher, args, /*quantize=*/false, {args.element});
+}
+
+absl::Status LaunchMx(const Launcher& launcher, const RaggedMxArgs& args) {
+  // The grid is for the worst case, in which each member ends in a band of tiles with one row.
+  const int64_t rows = args.matrix.rows;
+  const int64_t tiles = MxTileCount(rows + args.members * (kMxTileRows - 1), args.matrix.cols);
+  SW_RETURN_IF_ERROR(CheckTileCount(tiles));
+
+  const int64_t job_count = args.members + 1;
+  const int64_t bad_offset = job_count * int64_t{sizeof(MxJob)};
+  const int64_t starts_offset = bad_offset + int64_t{sizeof(BadEnd)};
+  SW_ASSIGN_OR_RETURN(const Buffer table,
+                      launcher.queue->allocator()->Allocate(
+                          starts_offset + (job_count + 1) * int64_t{sizeof(uint32_t)}));
+  const RaggedPlanParams plan{args, At<MxJob>(table, 0), At<uint32_t>(table, starts_offset),
+                              At<BadEnd>(table, bad_offset)};
+  SW_RETURN_IF_ERROR(launcher.Launch(launcher.functions.plan_ragged, 1, plan, kWarpLanes));
+  SW_RETURN_IF_ERROR(launcher.Launch(TileKernel(launcher, args.quantize, args.value_dtype),
+                                     CeilDiv(tiles, kWarps),
+                                     MxTilesParams{plan.jobs,
+                                                   plan.starts,
+                                                   static_cast<int>(job_count),
+                                                   args.value_dtype,
+                                                   args.options,
+                                                   {}}));
+  return launcher.queue->CheckLater(
+      table.data() + bad_offset, sizeof(BadEnd),
+      [rows, quantize = args.quantize](const std::byte* bytes) {
+        const auto bad = LoadUnaligned<BadEnd>(bytes);
+        if (bad.member < 0) return absl::OkStatus();
+        return InvalidArgument(quantize ? "quantize_mx_ragged" : "dequantize_mx_ragged",
+                               ": member ", bad.member, " ends at row ", bad.end,
+                               ", but ends must not decrease, and must lie in [0, ", rows, "]");
+      });
+}
+
+}  // namespace
+
+void AddLaunchers(const MxFunctions& functions, KernelTable& table) {
+  table.Add<QuantizeMxArgs>(functions, LaunchMx);
+  table.Add<DequantizeMxArgs>(functions, LaunchMx);
+  table.Add<QuantizeMxMatricesArgs>(functions, LaunchMx);
+  table.Add<DequantizeMxMatricesArgs>(functions, LaunchMx);
+  table.Add<RaggedMxArgs>(functions, LaunchMx);
+}
+
+}  // namespace stridewise::cuda

@@ -1,0 +1,71 @@
+// The parameters of the kernels in quantize.cu and dequantize.cu. Both directions take the same, so
+// no pointer is const.
+
+#ifndef STRIDEWISE_CUDA_KERNELS_MX_PARAMS_H_
+#define STRIDEWISE_CUDA_KERNELS_MX_PARAMS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "stridewise/core/base/dtype.h"
+#include "stridewise/core/mx/kernels/args.h"
+#include "stridewise/core/numeric/bits.h"
+#include "stridewise/cuda/kernels/walk.h"
+
+namespace stridewise::cuda {
+
+// To quantize, a thread takes this many halves of a block. To dequantize, this many vectors of
+// values.
+inline constexpr int kQuantizeItems = 2;
+inline constexpr int kDequantizeItems = 4;
+
+// Rowwise MXFP8 with compact scales, of any rank. The walk is over blocks, as in MxLoop.
+struct MxRowsParams {
+  std::byte* values;
+  std::byte* codes;
+  std::byte* scales;
+  int64_t value_stride;
+  int64_t code_stride;
+  DType value_dtype;
+  MxOptions options;
+  Walk<3> walk;
+};
+
+// Every other form goes by matrices, of which a warp takes one tile.
+inline constexpr int kMxTileRows = 32;
+inline constexpr int kMxTileCols = 64;
+
+SW_HOST_DEVICE constexpr int64_t MxTileCount(int64_t rows, int64_t cols) {
+  return (rows + kMxTileRows - 1) / kMxTileRows * ((cols + kMxTileCols - 1) / kMxTileCols);
+}
+
+// One that has codes and no scales stands for spare rows: nothing is read, and zeros are written.
+using MxJob = MxMatrix<std::byte, std::byte>;
+
+struct MxTilesParams {
+  // Null for a single job, which is then `only` and needs no table.
+  const MxJob* jobs;
+  const uint32_t* starts;  // The first tile of each job, then the end of the last.
+  int job_count;
+  DType value_dtype;
+  MxOptions options;
+  MxJob only;
+};
+
+// What is wrong with the first bad end.
+struct BadEnd {
+  int32_t member;  // -1 if there is none.
+  int32_t end;
+};
+
+// Makes the table of an MxTilesParams on the device: a job for each member, and one for the rest.
+struct RaggedPlanParams {
+  RaggedMxArgs args;
+  MxJob* jobs;
+  uint32_t* starts;
+  BadEnd* bad;
+};
+
+}  // namespace stridewise::cuda
+
+#endif  // STRIDEWISE_CUDA_KERNELS_MX_PARAMS_H_
