@@ -78,6 +78,11 @@ sw_test(
 )
 
 sw_test(
+    name = "json_writer_test",
+    deps = [":json_writer"],
+)
+
+sw_test(
     name = "text_test",
     deps = [
         ":json",

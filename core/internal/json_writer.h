@@ -4,7 +4,10 @@
 #ifndef STRIDEWISE_CORE_INTERNAL_JSON_WRITER_H_
 #define STRIDEWISE_CORE_INTERNAL_JSON_WRITER_H_
 
+#include <cstdio>
 #include <string>
+#include <string_view>
+#include <utility>
 
 #include "nlohmann/json.hpp"  // IWYU pragma: export
 
@@ -22,6 +25,36 @@ std::string FormatJson(const Json& document);
 
 // One line of UTF-8 without spaces.
 std::string FormatCompactJson(const Json& document);
+
+// A checkpoint may have a million tensors, and a document takes about 800 bytes for each. The
+// two writers below format one member at a time instead.
+
+// Gives the same text as FormatCompactJson of an object. It does not notice a repeated key.
+class JsonObjectWriter {
+ public:
+  // The object is appended to `prefix`.
+  explicit JsonObjectWriter(std::string prefix) : text_(std::move(prefix) + '{') {}
+
+  void Add(std::string_view key, const Json& value);
+  std::string Finish() && { return std::move(text_) + '}'; }
+
+ private:
+  std::string text_;
+};
+
+// Prints an ASCII object whose first member is a long array, with one element on each line.
+class JsonListPrinter {
+ public:
+  JsonListPrinter(std::FILE* file, const char* key);
+
+  void Add(const Json& element);
+  // Ends the array, and prints the members of the object `rest` after it. There is at least one.
+  void Finish(const Json& rest) &&;
+
+ private:
+  std::FILE* const file_;
+  const char* separator_ = "";
+};
 
 }  // namespace stridewise::internal
 

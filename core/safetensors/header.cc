@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include <array>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "stridewise/core/base/checked_int.h"
@@ -261,20 +260,18 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Arrange(std::vector<Safeten
     return a.type != b.type && Width(a.type) > Width(b.type);
   });
 
-  // Members are appended as to a vector, since inserting one would search all those before it.
-  // SortNames refuses a name that appears twice.
-  Json::object_t members;
-  members.reserve(entries.size() + 1);
+  JsonObjectWriter json(std::string(kLengthBytes, '\0'));
   if (!metadata.empty()) {
     for (const auto& [key, value] : metadata) {
       SW_RETURN_IF_ERROR(CheckUtf8(key), kMetadataKey);
       SW_RETURN_IF_ERROR(CheckUtf8(value), kMetadataKey);
     }
-    members.emplace_back(kMetadataKey, metadata);
+    json.Add(kMetadataKey, metadata);
   }
 
   SafetensorsHeader header;
   int64_t offset = 0;
+  Json fields;  // Reused, which saves most allocations.
   for (const SafetensorsEntry& entry : entries) {
     SW_RETURN_IF_ERROR(CheckUtf8(entry.name));
     if (entry.name == kMetadataKey) return InvalidArgument(kMetadataKey, " cannot name a tensor");
@@ -282,17 +279,14 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Arrange(std::vector<Safeten
     if (!(CheckedInt(offset) + nbytes + kLengthBytes + kMaxSafetensorsHeaderBytes).ok()) {
       return InvalidArgument(MentionTensor(entry.name), ": the file's size overflows int64");
     }
-    Json::object_t fields;
-    fields.reserve(3);
-    fields.emplace_back("dtype", entry.type);
-    fields.emplace_back("shape", entry.sizes);
-    fields.emplace_back("data_offsets", std::array{offset, offset + nbytes});
-    members.emplace_back(entry.name, std::move(fields));
+    fields["dtype"] = entry.type;
+    fields["shape"] = entry.sizes;
+    fields["data_offsets"] = {offset, offset + nbytes};
+    json.Add(entry.name, fields);
     header.extents_.push_back({offset, offset + nbytes});
     offset += nbytes;
   }
-  bytes.assign(kLengthBytes, '\0');
-  bytes += FormatCompactJson(std::move(members));
+  bytes = std::move(json).Finish();
 
   const int64_t data_begin = CeilDiv(std::ssize(bytes), kWidestElement) * kWidestElement;
   bytes.resize(data_begin, ' ');
