@@ -94,7 +94,7 @@ template <const Operation& kOperation>
 TensorVariable ApplyInPlace(Self a, const Term& b) {
   if (!a.requires_grad() && !b.variable.requires_grad()) return ApplyWithOut<kOperation>(a, b, a);
   RunKernel([&](const Context& context) -> absl::Status {
-    // Of a clone, since the write would spoil what the operation saves.
+    // It runs on a clone, because the write would overwrite what the operation saves.
     SW_ASSIGN_OR_RETURN(const Variable before, Clone(context, a));
     SW_ASSIGN_OR_RETURN(const Variable after, Combine(context, kOperation, before, b));
     return Copy(context, a, after);

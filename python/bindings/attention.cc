@@ -26,17 +26,38 @@ namespace stridewise::python {
 enum class CausalCorner : uint8_t { kUpperLeft, kLowerRight };
 
 template <>
-inline constexpr std::string_view kOptionNames<CausalCorner>[] = {"causal_corner", "upper_left",
-                                                                  "lower_right"};
+struct Option<CausalCorner> {
+  static constexpr std::string_view kName = "causal_corner";
+  static constexpr Choice<CausalCorner> kChoices[] = {{"upper_left", CausalCorner::kUpperLeft},
+                                                      {"lower_right", CausalCorner::kLowerRight}};
+};
+
 template <>
-inline constexpr std::string_view kOptionNames<AttentionRules>[] = {"rules", "kernel", "inductor",
-                                                                    "inductor_cpu"};
+struct Option<AttentionRules> {
+  static constexpr std::string_view kName = "rules";
+  static constexpr Choice<AttentionRules> kChoices[] = {
+      {"kernel", AttentionRules::kKernel},
+      {"inductor", AttentionRules::kInductor},
+      {"inductor_cpu", AttentionRules::kInductorCpu}};
+};
+
 template <>
-inline constexpr std::string_view kOptionNames<AttentionRole>[] = {
-    "role", "query", "key", "value", "mask", "output", "output_gradient"};
+struct Option<AttentionRole> {
+  static constexpr std::string_view kName = "role";
+  static constexpr Choice<AttentionRole> kChoices[] = {
+      {"query", AttentionRole::kQuery},   {"key", AttentionRole::kKey},
+      {"value", AttentionRole::kValue},   {"mask", AttentionRole::kMask},
+      {"output", AttentionRole::kOutput}, {"output_gradient", AttentionRole::kOutputGradient}};
+};
+
 template <>
-inline constexpr std::string_view kOptionNames<AttentionAction>[] = {"action", "keep", "store",
-                                                                     "pad_and_slice"};
+struct Option<AttentionAction> {
+  static constexpr std::string_view kName = "action";
+  static constexpr Choice<AttentionAction> kChoices[] = {
+      {"keep", AttentionAction::kKeep},
+      {"store", AttentionAction::kStore},
+      {"pad_and_slice", AttentionAction::kPadAndSlice}};
+};
 
 namespace {
 
@@ -90,7 +111,7 @@ namespace {
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
 using Plan = AttentionOperandPlan;
-using Role = Like<AttentionRole>;
+using RoleLike = Like<AttentionRole>;
 using Rules = Like<AttentionRules>;
 using OptionalOperand = std::optional<OperandLike>;
 
@@ -136,56 +157,55 @@ nb::typed<nb::dict, nb::str, Plan> PlanCall(const OperandLike& query, const Oper
 }
 
 void BindOperand(nb::module_& module) {
-  using Operand = AttentionOperand;
-  nb::class_<Operand>(module, "AttentionOperand", nb::is_final(), NoConstructor(),
-                      "An operand of attention that need not exist yet.\n\n"
-                      "The static methods make one, and the others make lazy views.")
+  nb::class_<AttentionOperand>(module, "AttentionOperand", nb::is_final(), NoConstructor(),
+                               "An operand of attention that need not exist yet.\n\n"
+                               "The static methods make one, and the others make lazy views.")
       .def_static(
           "realized",
           [](const IntVector& shape, const IntVector& stride, DTypeLike dtype, Int offset,
              Int base_address) {
-            return Operand::Realized(OrRaise(Layout::Make(shape, stride, offset)), dtype,
-                                     static_cast<uintptr_t>(base_address.value));
+            return AttentionOperand::Realized(OrRaise(Layout::Make(shape, stride, offset)), dtype,
+                                              static_cast<uintptr_t>(base_address.value));
           },
           "shape"_a, "stride"_a, "dtype"_a, "storage_offset"_a = 0, "base_address"_a = 0,
           "One that has strides, over a storage at `base_address`.")
       .def_static(
           "unrealized",
           [](const IntVector& shape, DTypeLike dtype) {
-            return OrRaise(Operand::Unrealized(shape, dtype));
+            return OrRaise(AttentionOperand::Unrealized(shape, dtype));
           },
           "shape"_a, "dtype"_a, "One that is yet to be computed, in any layout.")
       .def(
           "slice",
-          [](const Operand& self, Int dim, Int start, Int end, Int step) {
+          [](const AttentionOperand& self, Int dim, Int start, Int end, Int step) {
             return OrRaise(self.Slice(dim, start, end, step));
           },
           "dim"_a, "start"_a, "end"_a, "step"_a = 1, "start:end:step along `dim`.")
       .def(
           "expand",
-          [](const Operand& self, const nb::args& sizes) {
+          [](const AttentionOperand& self, const nb::args& sizes) {
             return OrRaise(self.Expand(ParseVariadicInts(sizes)));
           },
           nb::sig("def expand(self, *sizes: stridewise._typing.Ints) -> AttentionOperand"),
           "As Tensor.expand.")
       .def(
           "permute",
-          [](const Operand& self, const nb::args& dims) {
+          [](const AttentionOperand& self, const nb::args& dims) {
             return OrRaise(self.Permute(ParseVariadicInts(dims)));
           },
           nb::sig("def permute(self, *dims: stridewise._typing.Ints) -> AttentionOperand"),
           "As Tensor.permute.")
       .def(
           "reshape",
-          [](const Operand& self, const nb::args& shape) {
+          [](const AttentionOperand& self, const nb::args& shape) {
             return OrRaise(self.Reshape(ParseVariadicInts(shape)));
           },
           nb::sig("def reshape(self, *shape: stridewise._typing.Ints) -> AttentionOperand"),
           "As Tensor.reshape.")
       .def_prop_ro(
-          "shape", [](const Operand& self) { return ToTuple(self.sizes()); }, "The sizes.")
-      .def_prop_ro("dtype", &Operand::dtype, "The type of the elements.")
-      .def("__repr__", [](const Operand& self) {
+          "shape", [](const AttentionOperand& self) { return ToTuple(self.sizes()); }, "The sizes.")
+      .def_prop_ro("dtype", &AttentionOperand::dtype, "The type of the elements.")
+      .def("__repr__", [](const AttentionOperand& self) {
         const std::string base =
             self.base_is_realized()
                 ? absl::StrCat("realized ", self.base())
@@ -245,7 +265,7 @@ void BindPlan(nb::module_& module) {
 
   module.def(
       "plan_attention_operand",
-      [](const OperandLike& operand, Role role, bool backward, Rules rules) {
+      [](const OperandLike& operand, RoleLike role, bool backward, Rules rules) {
         return OrRaise(PlanAttentionOperand(operand.value, role, PassOf(backward), rules));
       },
       "operand"_a, "role"_a, nb::kw_only(), "backward"_a = false, "rules"_a = "kernel",
@@ -257,7 +277,7 @@ void BindPlan(nb::module_& module) {
              "With `output` and `output_gradient`, it is that of the backward pass.");
   module.def(
       "repair_attention_operand",
-      [](const TensorVariable& tensor, Role role, bool backward, Rules rules) {
+      [](const TensorVariable& tensor, RoleLike role, bool backward, Rules rules) {
         RefuseGradients("repair_attention_operand", {tensor});
         return RunKernel([&](const Context& context) {
           return RepairAttentionOperand(context, tensor.tensor(), role, PassOf(backward), rules);

@@ -1,6 +1,8 @@
 #include "stridewise/python/bindings/calls.h"
 
+#include <iterator>
 #include <unordered_map>
+#include <vector>
 
 #include "absl/base/no_destructor.h"
 
@@ -16,6 +18,27 @@ PyObject* Interned(const char* literal) {
 nb::object GetAttribute(nb::handle object, const char* name) {
   PyObject* const attribute = Interned(name);
   return OrRaise(EnterPython([&] { return PyObject_GetAttr(object.ptr(), attribute); }));
+}
+
+nb::object ImportFrom(const char* module, const char* name) {
+  PyObject* const interned = Interned(module);
+  // Importing a module that is already loaded is much slower than looking it up.
+  if (PyObject* const loaded = PyDict_GetItem(PyImport_GetModuleDict(), interned)) {
+    return GetAttribute(nb::borrow(loaded), name);
+  }
+  return GetAttribute(OrRaise(EnterPython([&] { return PyImport_Import(interned); })), name);
+}
+
+nb::object CallWithKeywords(nb::handle callable, std::initializer_list<Keyword> keywords) {
+  const nb::object names = OrRaise(PyTuple_New(std::ssize(keywords)));
+  std::vector<PyObject*> values;
+  values.reserve(keywords.size());
+  for (const auto& [name, value] : keywords) {
+    PyTuple_SET_ITEM(names.ptr(), std::ssize(values), Py_NewRef(Interned(name)));
+    values.push_back(value.ptr());
+  }
+  return OrRaise(EnterPython(
+      [&] { return PyObject_Vectorcall(callable.ptr(), values.data(), 0, names.ptr()); }));
 }
 
 nb::handle LoadedLibrary(const char* name) {

@@ -4,6 +4,7 @@
 #define STRIDEWISE_PYTHON_BINDINGS_CALLS_H_
 
 #include <cstdint>
+#include <initializer_list>
 #include <iterator>
 #include <memory>
 #include <utility>
@@ -27,6 +28,21 @@ nb::object CallMethod(nb::handle object, const char* name, const Arguments&... a
   return OrRaise(EnterPython(
       [&] { return PyObject_VectorcallMethod(method, stack, std::size(stack), nullptr); }));
 }
+
+// The attribute `name` of one of this package's Python modules. Both are string literals.
+nb::object ImportFrom(const char* module, const char* name);
+
+struct Keyword {
+  template <typename T>
+  Keyword(const char* literal, T&& argument)
+      : name(literal), value(nb::cast(std::forward<T>(argument))) {}
+
+  const char* name;
+  nb::object value;
+};
+
+// callable(name=value, ...)
+nb::object CallWithKeywords(nb::handle callable, std::initializer_list<Keyword> keywords);
 
 inline uintptr_t ToAddress(nb::handle integer) { return nb::cast<uintptr_t>(integer); }
 

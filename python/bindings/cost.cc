@@ -1,8 +1,11 @@
-// What stridewise/_sharding.py and stridewise/cost.py are built on. Placements cross as text, and
-// results as the fields of the classes there.
+// What stridewise/_sharding.py and stridewise/cost.py are built on. Results are instances of the
+// classes there, made by the names of their fields.
 
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,27 +22,37 @@
 #include "stridewise/core/cost/profile_json.h"
 #include "stridewise/core/sharding/local_layout.h"
 #include "stridewise/python/bindings/arguments.h"
+#include "stridewise/python/bindings/calls.h"
+#include "stridewise/python/bindings/containers.h"
 #include "stridewise/python/bindings/module.h"
 #include "stridewise/python/bindings/mx_options.h"
 #include "stridewise/python/bindings/options.h"
 #include "stridewise/python/bindings/paths.h"
+#include "stridewise/python/bindings/placements.h"
 #include "stridewise/python/bindings/threads.h"
 
 namespace stridewise::python {
 
 template <>
-inline constexpr std::string_view kOptionNames<cost::Scaling>[] = {"scaling", "tensor", "row",
-                                                                   "mx"};
+struct Option<cost::Scaling> {
+  static constexpr std::string_view kName = "scaling";
+  static constexpr Choice<cost::Scaling> kChoices[] = {
+      {"tensor", cost::Scaling::kTensor}, {"row", cost::Scaling::kRow}, {"mx", cost::Scaling::kMx}};
+};
+
 template <>
-inline constexpr std::string_view kOptionNames<Causal>[] = {"causal_corner", "none", "upper_left",
-                                                            "lower_right"};
+struct Option<Causal> {
+  static constexpr std::string_view kName = "causal_corner";
+  static constexpr Choice<Causal> kChoices[] = {{"none", Causal::kNo},
+                                                {"upper_left", Causal::kUpperLeft},
+                                                {"lower_right", Causal::kLowerRight}};
+};
 
 namespace {
 
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 using cost::DeviceProfile;
 using cost::TensorSpec;
-using Fields = nb::typed<nb::tuple, nb::any, nb::ellipsis>;
 using Text = std::string_view;
 
 struct OperationObject {
@@ -73,58 +86,118 @@ EmbeddingFormat ParseRowFormat(Text name) {
                         name.substr(0, 64), "'"));
 }
 
-Fields FieldsOf(const Layout& layout) {
-  return nb::make_tuple(ToTuple(layout.sizes()), ToTuple(layout.strides()));
+// An instance of the class of stridewise.cost that has this name.
+nb::object Make(const char* name, std::initializer_list<Keyword> fields) {
+  return CallWithKeywords(ImportFrom("stridewise.cost", name), fields);
 }
 
-Fields FieldsOf(const cost::RedistributionEstimate& estimate) {
-  nb::list steps;
-  for (const cost::StepEstimate& step : estimate.steps) {
-    steps.append(nb::make_tuple(std::string(CollectiveName(step.collective)), step.mesh_dim,
-                                step.from.ToString(), step.to.ToString(), step.bytes,
-                                step.collective_us, step.copy_us));
-  }
-  return nb::make_tuple(steps, estimate.time_us);
+// Counts of bytes and FLOPs are doubles here, since they may pass 2^63, and ints in Python.
+nb::object Rounded(double count) { return OrRaise(PyLong_FromDouble(std::nearbyint(count))); }
+
+template <typename Range, typename Convert>
+nb::tuple TupleOf(const Range& values, Convert convert) {
+  nb::list items;
+  for (const auto& value : values) items.append(convert(value));
+  return Items(items);
 }
 
-Fields Estimate(const OperationObject& op, const DeviceProfile& device, const IntVector& mesh) {
+nb::object ShardObject(const Layout& shard) {
+  return Make("ShardLayout",
+              {{"shape", ToTuple(shard.sizes())}, {"stride", ToTuple(shard.strides())}});
+}
+
+nb::object SpecObject(const TensorSpec& spec) {
+  return Make("TensorSpec", {{"shape", ToTuple(spec.layout.sizes())},
+                             {"dtype", spec.dtype},
+                             {"stride", ToTuple(spec.layout.strides())},
+                             {"placements", TupleOf(spec.placements, PlacementObject)}});
+}
+
+nb::object StepObject(const cost::StepEstimate& step) {
+  return Make("RedistributionStep", {{"collective", std::string(CollectiveName(step.collective))},
+                                     {"mesh_dim", step.mesh_dim},
+                                     {"source", PlacementObject(step.from)},
+                                     {"target", PlacementObject(step.to)},
+                                     {"bytes", Rounded(step.bytes)},
+                                     {"collective_us", step.collective_us},
+                                     {"copy_us", step.copy_us}});
+}
+
+nb::object RedistributionObject(const cost::RedistributionEstimate& estimate) {
+  return Make("Redistribution",
+              {{"steps", TupleOf(estimate.steps, StepObject)}, {"time_us", estimate.time_us}});
+}
+
+nb::object StrategyObject(const cost::LinearStrategy& strategy) {
+  const auto wrap = [](const cost::Operation& operation) { return OperationObject{operation}; };
+  return Make("LinearStrategy", {{"name", strategy.Name()},
+                                 {"time_us", strategy.time_us},
+                                 {"quantize_us", strategy.quantize_us},
+                                 {"product_us", strategy.product_us},
+                                 {"weight_bytes", Rounded(strategy.weight_bytes)},
+                                 {"operations", TupleOf(strategy.operations, wrap)},
+                                 {"input", RedistributionObject(strategy.input)},
+                                 {"weight", RedistributionObject(strategy.weight)},
+                                 {"output", RedistributionObject(strategy.output)}});
+}
+
+nb::object Estimate(const OperationObject& op, const DeviceProfile& device, const IntVector& mesh) {
   const cost::Estimate estimate = OrRaise(EstimateOperation(op.operation, device, MeshOf(mesh)));
-  nb::list copies;
-  nb::list shards;
-  for (const std::string& reason : estimate.copies) copies.append(reason);
-  for (const Layout& shard : estimate.shards) shards.append(FieldsOf(shard));
-  return nb::make_tuple(std::string(KernelName(estimate.kernel)), estimate.flops, estimate.bytes,
-                        estimate.compute_us, estimate.memory_us, estimate.copy_us, estimate.time_us,
-                        copies, shards, FieldsOf(estimate.result.layout), estimate.result.dtype,
-                        FormatPlacements(estimate.result.placements));
+  return Make("Estimate", {{"kernel", std::string(KernelName(estimate.kernel))},
+                           {"flops", Rounded(estimate.flops)},
+                           {"bytes", Rounded(estimate.bytes)},
+                           {"compute_us", estimate.compute_us},
+                           {"memory_us", estimate.memory_us},
+                           {"copy_us", estimate.copy_us},
+                           {"time_us", estimate.time_us},
+                           {"copies", TupleOf(estimate.copies, std::identity())},
+                           {"shards", TupleOf(estimate.shards, ShardObject)},
+                           {"result", SpecObject(estimate.result)}});
 }
 
-Fields RankLinear(Int tokens, Int in_features, Int out_features, Text precision, bool column_major,
-                  Text input, Text output, const DeviceProfile& device, const IntVector& mesh) {
-  const cost::LinearLayer layer{tokens,
-                                in_features,
-                                out_features,
-                                OrRaise(cost::ParsePrecision(precision)),
-                                column_major,
-                                OrRaise(ParsePlacements(input)),
-                                OrRaise(ParsePlacements(output))};
+nb::object Redistribute(const TensorSpec& tensor, const Placements& to, const DeviceProfile& device,
+                        const IntVector& mesh) {
+  return RedistributionObject(OrRaise(EstimateRedistribution(tensor, to, device, MeshOf(mesh))));
+}
+
+nb::object RankLinear(Int tokens, Int in_features, Int out_features, Text precision,
+                      bool column_major, const Placements& input, const Placements& output,
+                      const DeviceProfile& device, const IntVector& mesh) {
+  const cost::LinearLayer layer{
+      tokens,       in_features, out_features, OrRaise(cost::ParsePrecision(precision)),
+      column_major, input,       output};
   nb::list ranked;
-  nb::list refused;
+  nb::dict refused;
   for (const auto& strategy : OrRaise(RankLinearStrategies(layer, device, MeshOf(mesh)))) {
-    if (!strategy.refusal.ok()) {
-      refused.append(nb::make_tuple(strategy.Name(), std::string(strategy.refusal.message())));
-      continue;
+    if (strategy.refusal.ok()) {
+      ranked.append(StrategyObject(strategy));
+    } else {
+      refused[strategy.Name().c_str()] = std::string(strategy.refusal.message());
     }
-    nb::list operations;
-    for (const cost::Operation& operation : strategy.operations) {
-      operations.append(OperationObject{operation});
-    }
-    ranked.append(nb::make_tuple(strategy.Name(), strategy.time_us, strategy.quantize_us,
-                                 strategy.product_us, strategy.weight_bytes, operations,
-                                 FieldsOf(strategy.input), FieldsOf(strategy.weight),
-                                 FieldsOf(strategy.output)));
   }
-  return nb::make_tuple(ranked, refused);
+  return Make("LinearRanking", {{"strategies", Items(ranked)}, {"refused", refused}});
+}
+
+nb::object MeasureOperation(const OperationObject& op, const IntVector& sizes, double seconds,
+                            double max_bytes, double max_flops) {
+  const Mesh mesh = MeshOf(sizes);
+  const cost::Measurement measured = RunKernel([&](const Context& context) {
+    return Measure(context, op.operation, mesh, {seconds, max_bytes, max_flops});
+  });
+  return Make("Measurement", {{"runs", measured.runs},
+                              {"median_us", measured.median_us},
+                              {"fastest_us", measured.fastest_us}});
+}
+
+nb::object LocalShardOf(const IntVector& shape, const std::optional<IntVector>& stride,
+                        const IntVector& mesh, const Placements& placements,
+                        const IntVector& coordinate) {
+  const LocalShard shard =
+      OrRaise(LocalLayout(LayoutOf(shape, stride), MeshOf(mesh), placements, coordinate));
+  return CallWithKeywords(ImportFrom("stridewise._sharding", "LocalShard"),
+                          {{"shape", ToTuple(shard.layout.sizes())},
+                           {"stride", ToTuple(shard.layout.strides())},
+                           {"global_offset", ToTuple(shard.global_offset)}});
 }
 
 void BindDeviceProfile(nb::module_& module) {
@@ -174,10 +247,10 @@ void BindOperations(nb::module_& module) {
   module.def(
       "_tensor_spec",
       [](const IntVector& shape, const std::optional<IntVector>& stride, DTypeLike dtype,
-         Text placements) {
-        return TensorSpec{LayoutOf(shape, stride), dtype, OrRaise(ParsePlacements(placements))};
+         const Placements& placements) {
+        return TensorSpec{LayoutOf(shape, stride), dtype, placements};
       },
-      "shape"_a, "stride"_a.none(), "dtype"_a, "placements"_a);
+      "shape"_a, "stride"_a.none(), "dtype"_a, "placements"_a.none());
   module.def(
       "_matmul_op",
       [](Spec a, Spec b, Type dtype) { return OperationObject{cost::MatmulOp{a, b, dtype}}; },
@@ -202,13 +275,14 @@ void BindOperations(nb::module_& module) {
                               {.causal = ParseOption<Causal>(corner), .enable_gqa = gqa}}};
       },
       "query"_a, "key"_a, "value"_a, "mask"_a.none(), "corner"_a, "gqa"_a);
-  module.def("_embedding_lookup_op",
-             [](Int rows, Int dim, Text bits, Spec indices, Text placements, Int row_alignment) {
-               return OperationObject{cost::EmbeddingLookupOp{{rows, dim, ParseRowFormat(bits)},
-                                                              indices,
-                                                              OrRaise(ParsePlacements(placements)),
-                                                              row_alignment}};
-             });
+  module.def(
+      "_embedding_lookup_op",
+      [](Int rows, Int dim, Text bits, Spec indices, const Placements& placements,
+         Int row_alignment) {
+        return OperationObject{cost::EmbeddingLookupOp{
+            {rows, dim, ParseRowFormat(bits)}, indices, placements, row_alignment}};
+      },
+      "rows"_a, "dim"_a, "bits"_a, "indices"_a, "placements"_a.none(), "row_alignment"_a);
   module.def("_quantize_op",
              [](Spec values, Element element, Direction direction, ScaleLayout layout) {
                return OperationObject{cost::QuantizeOp{values, element, direction, layout}};
@@ -228,33 +302,15 @@ void BindOperations(nb::module_& module) {
 void BindCost(nb::module_& module) {
   BindDeviceProfile(module);
   BindOperations(module);
-  module.def(
-      "_local_layout",
-      [](const IntVector& shape, const std::optional<IntVector>& stride, const IntVector& mesh,
-         Text placements, const IntVector& coordinate) -> Fields {
-        const LocalShard shard =
-            OrRaise(LocalLayout(LayoutOf(shape, stride), MeshOf(mesh),
-                                OrRaise(ParsePlacements(placements)), coordinate));
-        return nb::make_tuple(ToTuple(shard.layout.sizes()), ToTuple(shard.layout.strides()),
-                              ToTuple(shard.global_offset));
-      },
-      "shape"_a, "stride"_a.none(), "mesh"_a, "placements"_a, "coordinate"_a);
+  module.def("_local_layout", LocalShardOf, "shape"_a, "stride"_a.none(), "mesh"_a,
+             "placements"_a.none(), "coordinate"_a);
   module.def("_estimate", Estimate);
-  module.def("_estimate_redistribution", [](const TensorSpec& tensor, Text to,
-                                            const DeviceProfile& device, const IntVector& mesh) {
-    return FieldsOf(OrRaise(
-        EstimateRedistribution(tensor, OrRaise(ParsePlacements(to)), device, MeshOf(mesh))));
-  });
-  module.def("_rank_linear", RankLinear);
-  module.def("_measure",
-             [](const OperationObject& op, const IntVector& sizes, double seconds, double max_bytes,
-                double max_flops) -> Fields {
-               const Mesh mesh = MeshOf(sizes);
-               const cost::Measurement measured = RunKernel([&](const Context& context) {
-                 return Measure(context, op.operation, mesh, {seconds, max_bytes, max_flops});
-               });
-               return nb::make_tuple(measured.runs, measured.median_us, measured.fastest_us);
-             });
+  module.def("_estimate_redistribution", Redistribute, "tensor"_a, "placements"_a.none(),
+             "device"_a, "mesh"_a);
+  module.def("_rank_linear", RankLinear, "tokens"_a, "in_features"_a, "out_features"_a,
+             "precision"_a, "column_major"_a, "input"_a.none(), "output"_a.none(), "device"_a,
+             "mesh"_a);
+  module.def("_measure", MeasureOperation);
 }
 
 }  // namespace stridewise::python

@@ -24,10 +24,19 @@ namespace stridewise::python {
 enum class OnBadBounds : uint8_t { kError, kWarning, kIgnore };
 
 template <>
-inline constexpr std::string_view kOptionNames<OnBadBounds>[] = {"bounds_check", "error", "warning",
-                                                                 "ignore"};
+struct Option<OnBadBounds> {
+  static constexpr std::string_view kName = "bounds_check";
+  static constexpr Choice<OnBadBounds> kChoices[] = {{"error", OnBadBounds::kError},
+                                                     {"warning", OnBadBounds::kWarning},
+                                                     {"ignore", OnBadBounds::kIgnore}};
+};
+
 template <>
-inline constexpr std::string_view kOptionNames<Pooling>[] = {"mode", "sum", "mean", "none"};
+struct Option<Pooling> {
+  static constexpr std::string_view kName = "mode";
+  static constexpr Choice<Pooling> kChoices[] = {
+      {"sum", Pooling::kSum}, {"mean", Pooling::kMean}, {"none", Pooling::kNone}};
+};
 
 namespace {
 
@@ -52,8 +61,11 @@ EmbeddingFormat ParseFormat(nb::handle object) {
 }
 
 EmbeddingSplit ParseSplit(int64_t mode) {
+  // By FBGEMM's numbers.
+  constexpr EmbeddingSplit kSplits[] = {EmbeddingSplit::kWholeRows, EmbeddingSplit::kScaleBiasBytes,
+                                        EmbeddingSplit::kScaleAndBias};
   if (mode < 0 || mode > 2) Raise(InvalidArgument("mode ", mode, " is not 0, 1 or 2"));
-  return static_cast<EmbeddingSplit>(mode);
+  return kSplits[mode];
 }
 
 std::optional<EmbeddingSplit> ParseOptionalSplit(std::optional<Int> mode) {

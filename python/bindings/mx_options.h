@@ -18,19 +18,42 @@ using Direction = Like<MxDirection>;
 using ScaleLayout = Like<MxScaleLayout>;
 
 template <>
-inline constexpr std::string_view kOptionNames<MxElement>[] = {"element", "e4m3", "e5m2", "e2m1"};
+struct Option<MxElement> {
+  static constexpr std::string_view kName = "element";
+  static constexpr Choice<MxElement> kChoices[] = {
+      {"e4m3", MxElement::kE4M3}, {"e5m2", MxElement::kE5M2}, {"e2m1", MxElement::kE2M1}};
+};
+
 template <>
-inline constexpr std::string_view kOptionNames<MxRounding>[] = {"rounding", "rceil", "floor",
-                                                                "ceil", "even"};
+struct Option<MxRounding> {
+  static constexpr std::string_view kName = "rounding";
+  static constexpr Choice<MxRounding> kChoices[] = {{"rceil", MxRounding::kRceil},
+                                                    {"floor", MxRounding::kFloor},
+                                                    {"ceil", MxRounding::kCeil},
+                                                    {"even", MxRounding::kEven}};
+};
+
 template <>
-inline constexpr std::string_view kOptionNames<MxNonFinite>[] = {"non_finite", "per_element",
-                                                                 "whole_block"};
+struct Option<MxNonFinite> {
+  static constexpr std::string_view kName = "non_finite";
+  static constexpr Choice<MxNonFinite> kChoices[] = {{"per_element", MxNonFinite::kPerElement},
+                                                     {"whole_block", MxNonFinite::kWholeBlock}};
+};
+
 template <>
-inline constexpr std::string_view kOptionNames<MxDirection>[] = {"direction", "rowwise",
-                                                                 "columnwise"};
+struct Option<MxDirection> {
+  static constexpr std::string_view kName = "direction";
+  static constexpr Choice<MxDirection> kChoices[] = {{"rowwise", MxDirection::kRowwise},
+                                                     {"columnwise", MxDirection::kColumnwise}};
+};
+
 template <>
-inline constexpr std::string_view kOptionNames<MxScaleLayout>[] = {"scale_layout", "compact",
-                                                                   "padded", "swizzled"};
+struct Option<MxScaleLayout> {
+  static constexpr std::string_view kName = "scale_layout";
+  static constexpr Choice<MxScaleLayout> kChoices[] = {{"compact", MxScaleLayout::kCompact},
+                                                       {"padded", MxScaleLayout::kPadded},
+                                                       {"swizzled", MxScaleLayout::kSwizzled}};
+};
 
 }  // namespace stridewise::python
 

@@ -1,36 +1,47 @@
-// Enums that Python spells as strings. Specialize kOptionNames for each.
+// Enums that Python spells as strings. Specialize Option for each.
 
 #ifndef STRIDEWISE_PYTHON_BINDINGS_OPTIONS_H_
 #define STRIDEWISE_PYTHON_BINDINGS_OPTIONS_H_
 
-#include <cstddef>
+#include <string>
 #include <string_view>
 
 #include "absl/strings/str_join.h"
-#include "absl/types/span.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/python/bindings/arguments.h"
 
 namespace stridewise::python {
 
-// The name of the option, then those of its values in the order of the enum.
 template <typename Enum>
-inline constexpr std::string_view kOptionNames[] = {""};
+struct Choice {
+  std::string_view name;
+  Enum value;
+};
+
+// A specialization has kName, which errors call the option, and kChoices, an array of Choice.
+template <typename Enum>
+struct Option;
+
 template <typename Enum>
 std::string_view NameOf(Enum value) {
-  return kOptionNames<Enum>[1 + static_cast<size_t>(value)];
+  for (const Choice<Enum>& choice : Option<Enum>::kChoices) {
+    if (choice.value == value) return choice.name;
+  }
+  Raise(FailedPrecondition("this ", Option<Enum>::kName, " has no name in Python"));
 }
 
 template <typename Enum>
 Like<Enum> ParseOption(nb::handle object) {
   if (!PyUnicode_Check(object.ptr())) RaiseWrongType("a str", object);
   const std::string_view name = Utf8Of(object);
-  const auto choices = absl::MakeConstSpan(kOptionNames<Enum>).subspan(1);
-  for (size_t i = 0; i < choices.size(); ++i) {
-    if (choices[i] == name) return {static_cast<Enum>(i)};
+  for (const Choice<Enum>& choice : Option<Enum>::kChoices) {
+    if (choice.name == name) return {choice.value};
   }
-  Raise(InvalidArgument(kOptionNames<Enum>[0], " '", name.substr(0, 64), "' is not one of ",
-                        absl::StrJoin(choices, ", ")));
+  const auto append_name = [](std::string* out, const Choice<Enum>& choice) {
+    *out += choice.name;
+  };
+  Raise(InvalidArgument(Option<Enum>::kName, " '", name.substr(0, 64), "' is not one of ",
+                        absl::StrJoin(Option<Enum>::kChoices, ", ", append_name)));
 }
 
 template <typename Enum>

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 from ._core import _local_layout
 from ._typing import Ints
@@ -66,23 +66,6 @@ PlacementsLike: TypeAlias = Sequence[Placement | TorchPlacement | str]
 MeshLike: TypeAlias = Ints | TorchMesh
 
 
-def spell(placements: PlacementsLike) -> str:
-    """As the compiled module takes them. DTensor's print just as ours do."""
-    if not isinstance(placements, list | tuple):
-        raise TypeError(f"expected a list or tuple of placements, not {type(placements).__name__}")
-    for placement in placements:
-        if not isinstance(placement, Placement | str) and not hasattr(placement, "is_replicate"):
-            raise TypeError(f"expected a placement, not {type(placement).__name__}")
-    return ",".join(map(str, placements))
-
-
-def unspell(text: str) -> Placement:
-    """One placement as the compiled module gives it."""
-    if text == "R":
-        return Replicate()
-    return Shard(int(text[2:-1])) if text[0] == "S" else Partial(text[2:-1])
-
-
 def mesh_sizes(mesh: Any) -> Any:
     """The sizes of a MeshLike, for the compiled module to check."""
     return tuple(mesh.shape) if hasattr(mesh, "get_coordinate") else mesh
@@ -104,6 +87,4 @@ def local_layout(
     Its shape and offset are DTensor's. A stride of 0 stays 0, and the other dimensions are packed
     in the order of their global strides.
     """
-    return LocalShard(
-        *_local_layout(shape, stride, mesh_sizes(mesh), spell(placements), coordinate)
-    )
+    return cast(LocalShard, _local_layout(shape, stride, mesh_sizes(mesh), placements, coordinate))

@@ -8,11 +8,11 @@
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from . import _core
 from ._core import DeviceProfile, Operation
-from ._sharding import MeshLike, Placement, PlacementsLike, mesh_sizes, spell, unspell
+from ._sharding import MeshLike, Placement, PlacementsLike, mesh_sizes
 from ._typing import (
     CausalCorner,
     DTypeLike,
@@ -61,7 +61,7 @@ class TensorSpec:
 def _spec(spec: TensorSpec) -> _core._TensorSpec:
     if not isinstance(spec, TensorSpec):
         raise TypeError(f"expected a TensorSpec, not {type(spec).__name__}")
-    return _core._tensor_spec(spec.shape, spec.stride, spec.dtype, spell(spec.placements))
+    return _core._tensor_spec(spec.shape, spec.stride, spec.dtype, spec.placements)
 
 
 def _device(device: DeviceProfile | str) -> DeviceProfile:
@@ -120,7 +120,7 @@ def embedding_lookup(
     """Sums of random `indices` (bags, length) in a table of `shape` and `placements`."""
     rows, dim = shape
     return _core._embedding_lookup_op(
-        rows, dim, str(bits), _spec(indices), spell(placements), row_alignment
+        rows, dim, str(bits), _spec(indices), placements, row_alignment
     )
 
 
@@ -167,21 +167,7 @@ class Estimate:
 
 def estimate(operation: Operation, device: DeviceProfile | str, mesh: MeshLike = ()) -> Estimate:
     """The roofline of `operation`. ValueError, with the reason, if any device would refuse it."""
-    fields = _core._estimate(operation, _device(device), mesh_sizes(mesh))
-    kernel, flops, moved, compute_us, memory_us, copy_us, time_us = fields[:7]
-    copies, shards, (shape, stride), dtype, placements = fields[7:]
-    return Estimate(
-        kernel,
-        round(flops),
-        round(moved),
-        compute_us,
-        memory_us,
-        copy_us,
-        time_us,
-        tuple(copies),
-        tuple(ShardLayout(*shard) for shard in shards),
-        TensorSpec(shape, dtype, stride, tuple(unspell(p) for p in placements.split(", ") if p)),
-    )
+    return cast(Estimate, _core._estimate(operation, _device(device), mesh_sizes(mesh)))
 
 
 class RedistributionStep(NamedTuple):
@@ -203,23 +189,14 @@ class Redistribution(NamedTuple):
     time_us: float
 
 
-def _redistribution(fields: tuple[Any, ...]) -> Redistribution:
-    steps = (
-        RedistributionStep(name, dim, unspell(source), unspell(target), round(size), *times)
-        for name, dim, source, target, size, *times in fields[0]
-    )
-    return Redistribution(tuple(steps), fields[1])
-
-
 def estimate_redistribution(
     tensor: TensorSpec, placements: PlacementsLike, device: DeviceProfile | str, mesh: MeshLike
 ) -> Redistribution:
     """The collectives that would give `tensor` these `placements`."""
-    return _redistribution(
-        _core._estimate_redistribution(
-            _spec(tensor), spell(placements), _device(device), mesh_sizes(mesh)
-        )
+    result = _core._estimate_redistribution(
+        _spec(tensor), placements, _device(device), mesh_sizes(mesh)
     )
+    return cast(Redistribution, result)
 
 
 class Measurement(NamedTuple):
@@ -239,7 +216,8 @@ def measure(
     max_flops: float = 1e13,
 ) -> Measurement:
     """Times the real kernel here, on stand-ins with the strides of the first device's shards."""
-    return Measurement(*_core._measure(operation, mesh_sizes(mesh), seconds, max_bytes, max_flops))
+    result = _core._measure(operation, mesh_sizes(mesh), seconds, max_bytes, max_flops)
+    return cast(Measurement, result)
 
 
 @dataclass(frozen=True)
@@ -278,21 +256,15 @@ def rank_linear_strategies(
     output: PlacementsLike = (),
 ) -> LinearRanking:
     """Every way to shard a linear layer's forward pass, as `stridewise estimate` ranks them."""
-    ranked, refused = _core._rank_linear(
+    result = _core._rank_linear(
         tokens,
         in_features,
         out_features,
         precision,
         column_major_weight,
-        spell(input),
-        spell(output),
+        input,
+        output,
         _device(device),
         mesh_sizes(mesh),
     )
-    strategies = (
-        LinearStrategy(
-            name, total, quantize, product, round(kept), tuple(calls), *map(_redistribution, moves)
-        )
-        for name, total, quantize, product, kept, calls, *moves in ranked
-    )
-    return LinearRanking(tuple(strategies), dict(refused))
+    return cast(LinearRanking, result)

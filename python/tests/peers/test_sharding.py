@@ -155,3 +155,12 @@ def test_grouped_mm_has_the_layout_rules_of_pytorchs_shape_inference():
         )
         verdicts[theirs] += 1
     assert min(verdicts[True], verdicts[False]) > 50
+
+
+def test_private_variants_of_dtensors_placements_are_refused():
+    for placement in (
+        dt.placement_types._StridedShard(0, split_factor=2),
+        dt.placement_types._MaskPartial(),
+    ):
+        with pytest.raises(ValueError, match="is not R, S"):
+            sw.local_layout((4, 6), None, 2, [placement], 0)
