@@ -1,11 +1,16 @@
 load("//tools/build:defs.bzl", "sw_binary", "sw_library")
 
 # These need an interpreter (see //python:nanobind.bzl), so wildcards leave them out.
+#
+# Each source in this folder binds one part of the module. What they share is in:
+#   convert/  Python objects to and from the library's values
+#   interop/  memory that is shared with PyTorch, NumPy and other DLPack libraries
+#   runtime/  errors, the GIL, the garbage collector, and calls into Python
 
 sw_library(
     name = "bindings",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(["**/*.cc"]),
+    hdrs = glob(["**/*.h"]),
     copts = [
         "-Os",
         "-fno-strict-aliasing",

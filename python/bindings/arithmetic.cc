@@ -8,10 +8,10 @@
 #include "stridewise/core/autograd/ops.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/ops/create.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/capsules.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/interop/capsules.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

@@ -15,10 +15,10 @@
 #include "stridewise/core/attention/plan.h"
 #include "stridewise/core/attention/repair.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/python/bindings/arguments.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/options.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/options.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 

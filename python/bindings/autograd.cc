@@ -12,10 +12,10 @@
 #include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/node.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/containers.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/containers.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/python_backward.h"
+#include "stridewise/python/bindings/runtime/python_backward.h"
 
 namespace stridewise::python {
 namespace {

@@ -9,10 +9,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "nanobind/stl/string.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/containers.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/containers.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

@@ -1,8 +1,8 @@
 // == and != of the classes that hold elements. Python would compare their identities, so that
 // `x[0] == 0` were always false. No kernel compares elements, so they raise.
 
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/capsules.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/interop/capsules.h"
 #include "stridewise/python/bindings/module.h"
 
 namespace stridewise::python {

@@ -21,15 +21,15 @@
 #include "stridewise/core/cost/measure.h"
 #include "stridewise/core/cost/profile_json.h"
 #include "stridewise/core/sharding/local_layout.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/calls.h"
-#include "stridewise/python/bindings/containers.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/containers.h"
+#include "stridewise/python/bindings/convert/mx_options.h"
+#include "stridewise/python/bindings/convert/options.h"
+#include "stridewise/python/bindings/convert/paths.h"
+#include "stridewise/python/bindings/convert/placements.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/mx_options.h"
-#include "stridewise/python/bindings/options.h"
-#include "stridewise/python/bindings/paths.h"
-#include "stridewise/python/bindings/placements.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/calls.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 

@@ -12,11 +12,11 @@
 #include "stridewise/core/embedding/convert.h"
 #include "stridewise/core/embedding/lookup.h"
 #include "stridewise/core/ops/create.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/containers.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/containers.h"
+#include "stridewise/python/bindings/convert/options.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/options.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 

@@ -6,11 +6,11 @@
 #include "dlpack/dlpack.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/ops/copy.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/capsules.h"
-#include "stridewise/python/bindings/elements.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/elements.h"
+#include "stridewise/python/bindings/interop/capsules.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

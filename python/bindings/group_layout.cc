@@ -10,10 +10,10 @@
 #include "stridewise/core/grouped/grouped_tensor.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/tensor/access.h"
-#include "stridewise/python/bindings/arguments.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/mx_options.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/mx_options.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

@@ -13,11 +13,11 @@
 #include "stridewise/core/autograd/quantize.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/grouped/grouped_mx.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/containers.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/containers.h"
+#include "stridewise/python/bindings/convert/mx_options.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/mx_options.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

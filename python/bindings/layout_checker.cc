@@ -22,9 +22,9 @@
 #include "stridewise/proptest/layouts/checker.h"
 #include "stridewise/proptest/layouts/examples.h"
 #include "stridewise/proptest/layouts/json.h"
-#include "stridewise/python/bindings/errors.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/errors.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

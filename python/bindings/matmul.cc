@@ -9,9 +9,9 @@
 #include "stridewise/core/matmul/gpu_rules.h"
 #include "stridewise/core/matmul/grouped_mm.h"
 #include "stridewise/core/matmul/matmul.h"
-#include "stridewise/python/bindings/arguments.h"
+#include "stridewise/python/bindings/convert/arguments.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

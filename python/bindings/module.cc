@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "stridewise/core/cpu/targets.h"
-#include "stridewise/python/bindings/cycles.h"
+#include "stridewise/python/bindings/runtime/cycles.h"
 
 namespace {
 

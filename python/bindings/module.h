@@ -6,7 +6,7 @@
 #include <string>
 
 #include "nanobind/nanobind.h"
-#include "stridewise/python/bindings/arguments.h"
+#include "stridewise/python/bindings/convert/arguments.h"
 
 namespace stridewise::python {
 

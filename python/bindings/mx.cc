@@ -12,10 +12,10 @@
 #include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/quantize.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/python/bindings/arguments.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/mx_options.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/mx_options.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

@@ -14,11 +14,11 @@
 #include "stridewise/core/memory/observer.h"
 #include "stridewise/core/safetensors/reader.h"
 #include "stridewise/core/safetensors/writer.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/containers.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/containers.h"
+#include "stridewise/python/bindings/convert/paths.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/paths.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

@@ -11,11 +11,11 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/tensor/print.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/capsules.h"
-#include "stridewise/python/bindings/elements.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/elements.h"
+#include "stridewise/python/bindings/interop/capsules.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

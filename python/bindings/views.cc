@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/ops.h"
-#include "stridewise/python/bindings/arguments.h"
-#include "stridewise/python/bindings/elements.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/elements.h"
 #include "stridewise/python/bindings/module.h"
-#include "stridewise/python/bindings/threads.h"
+#include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
 namespace {

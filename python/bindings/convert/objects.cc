@@ -1,0 +1,84 @@
+#include "stridewise/python/bindings/convert/objects.h"
+
+#include <new>
+#include <unordered_map>
+#include <utility>
+#include <variant>
+
+#include "absl/base/no_destructor.h"
+#include "stridewise/python/bindings/runtime/cycles.h"
+
+namespace stridewise::python {
+namespace {
+
+// Borrowed references, by the address of a variable's value.
+std::unordered_map<const autograd::Value*, PyObject*>& Objects() {
+  static absl::NoDestructor<std::unordered_map<const autograd::Value*, PyObject*>> objects;
+  return *objects;
+}
+
+void Unlist(const Variable& variable, nb::handle object) {
+  const auto entry = Objects().find(&variable.value());
+  if (entry != Objects().end() && entry->second == object.ptr()) Objects().erase(entry);
+}
+
+template <typename T>
+nb::object NewObject(const Variable& variable, const T& /*value*/) {
+  nb::object object = nb::inst_alloc(nb::type<Object<T>>());
+  new (nb::inst_ptr<Object<T>>(object)) Object<T>(variable, object);
+  nb::inst_mark_ready(object);
+  return object;
+}
+
+}  // namespace
+
+VariableObject::VariableObject(Variable variable, nb::handle self)
+    : variable_(std::move(variable)), self_(self) {
+  Objects()[&variable_.value()] = self_.ptr();
+}
+
+VariableObject::~VariableObject() { Unlist(variable_, self_); }
+
+Variable VariableObject::variable() const {
+  VoidMirror();
+  return variable_;
+}
+
+void VariableObject::Rebind(Variable variable) {
+  Objects()[&variable.value()] = self_.ptr();  // First, as it can run out of memory.
+  Unlist(variable_, self_);
+  std::swap(variable_, variable);  // The old one goes last, as that can run Python code.
+}
+
+nb::object ToPython(const Variable& variable) {
+  const auto entry = Objects().find(&variable.value());
+  // The callback of a weak reference runs while a dying object is still listed.
+  if (entry != Objects().end() && Py_REFCNT(entry->second) > 0) return nb::borrow(entry->second);
+  return std::visit([&](const auto& value) { return NewObject(variable, value); },
+                    variable.value());
+}
+
+void ForEachObject(absl::FunctionRef<void(PyObject*, const Variable&)> visit) {
+  for (const auto& [value, object] : Objects()) {
+    if (Py_REFCNT(object) > 0) visit(object, nb::inst_ptr<VariableObject>(object)->variable_);
+  }
+}
+
+PyObject* RefuseNew(PyTypeObject* type, PyObject* /*args*/, PyObject* /*keywords*/) {
+  return PyErr_Format(PyExc_TypeError, "%s has no constructor: its help says what makes one",
+                      type->tp_name);
+}
+
+nb::type_slots VariableSlots(bool has_constructor) {
+  static const PyType_Slot kSlots[] = {{Py_tp_new, reinterpret_cast<void*>(RefuseNew)},
+                                       {Py_tp_traverse, reinterpret_cast<void*>(TraverseVariable)},
+                                       {}};
+  return nb::type_slots(has_constructor ? &kSlots[1] : kSlots);
+}
+
+nb::type_slots NoConstructor() {
+  static const PyType_Slot kSlots[] = {{Py_tp_new, reinterpret_cast<void*>(RefuseNew)}, {}};
+  return nb::type_slots(kSlots);
+}
+
+}  // namespace stridewise::python

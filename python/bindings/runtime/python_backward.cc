@@ -1,0 +1,73 @@
+#include "stridewise/python/bindings/runtime/python_backward.h"
+
+#include <cstddef>
+#include <exception>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "stridewise/core/base/status.h"
+#include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/runtime/calls.h"
+#include "stridewise/python/bindings/runtime/threads.h"
+
+namespace stridewise::python {
+namespace {
+
+// What a Python backward raised. It waits here while the error passes through the core as a Status.
+thread_local std::exception_ptr backward_exception;
+
+}  // namespace
+
+PythonBackward::PythonBackward(nb::handle callable, size_t saved_count)
+    : callable_(ShareAcrossThreads<PythonReference>(callable)), saved_count_(saved_count) {}
+
+std::string PythonBackward::SavedName(size_t index) {
+  return absl::StrCat("saved_tensors[", index, "]");
+}
+
+absl::StatusOr<autograd::Gradients> PythonBackward::operator()(
+    const autograd::BackwardCall& call) const {
+  std::vector<Variable> saved;
+  for (size_t i = 0; i < saved_count_; ++i) {
+    SW_ASSIGN_OR_RETURN(autograd::Value value, call.SavedValue(SavedName(i)));
+    saved.emplace_back(std::move(value));
+  }
+  std::vector<std::optional<Variable>> returned;
+  {
+    const HeldGil held;
+    try {
+      const nb::tuple arguments = nb::make_tuple(
+          ToTuple(saved), ToTuple(std::vector(call.gradients().begin(), call.gradients().end())));
+      const nb::object result = OrRaise(EnterPython(
+          [&] { return PyObject_CallObject(callable_->get().ptr(), arguments.ptr()); }));
+      if (!PyTuple_Check(result.ptr())) RaiseWrongType("a tuple of gradients", result);
+      for (nb::handle item : result) returned.push_back(ParseOptional<ParseVariable>(item));
+    } catch (const std::exception&) {
+      backward_exception = std::current_exception();
+      return absl::AbortedError("it raised an exception");
+    }
+  }
+  autograd::Gradients gradients(returned.size());
+  for (size_t i = 0; i < returned.size(); ++i) {
+    const std::optional<Variable>& gradient = returned[i];
+    if (!gradient) continue;
+    SW_ASSIGN_OR_RETURN(gradients[i], autograd::AsGradient(call.context(), gradient->value()));
+  }
+  return gradients;
+}
+
+void RunBackward(const autograd::Variable& root, const autograd::BackwardOptions& options) {
+  std::exception_ptr raised;
+  RunKernel([&](const Context& context) {
+    backward_exception = nullptr;  // One is left if reporting it ran out of memory.
+    const absl::Status status = Backward(context, root, options);
+    raised = std::exchange(backward_exception, nullptr);
+    return raised ? absl::OkStatus() : status;
+  });
+  if (raised) std::rethrow_exception(raised);
+}
+
+}  // namespace stridewise::python

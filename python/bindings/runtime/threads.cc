@@ -1,0 +1,104 @@
+#include "stridewise/python/bindings/runtime/threads.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <new>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+
+namespace stridewise::python {
+namespace {
+
+// Rises only under the GIL, so it cannot rise while os.fork waits for it.
+std::atomic<int> running_kernels = 0;
+
+thread_local DeferredDeleters* deferred = nullptr;
+thread_local PyThreadState* this_thread = nullptr;
+
+// In an extension, glibc allocates a thread's thread-local variables at their first use, and aborts
+// if it cannot. The C++ runtime would first use its own to throw std::bad_alloc, when that is
+// certain to fail. So they are used early: at import, and in each thread's first kernel.
+[[gnu::constructor]] void ReserveThreadLocals() {
+  std::ignore = std::current_exception();
+  *static_cast<PyThreadState* volatile*>(&this_thread) = nullptr;
+}
+
+void WaitForKernels() {
+  while (running_kernels.load(std::memory_order_acquire) != 0) usleep(100);
+}
+
+void LeavePython() {
+  [[maybe_unused]] static const int registered = pthread_atfork(WaitForKernels, nullptr, [] {
+    running_kernels = 0;  // A fork from C need not hold the GIL.
+  });
+  if (this_thread == nullptr) ReserveThreadLocals();
+  running_kernels.fetch_add(1, std::memory_order_relaxed);
+  this_thread = PyEval_SaveThread();
+}
+
+void ReturnToPython() {
+  running_kernels.fetch_sub(1, std::memory_order_release);
+  EnterPython([&] { PyEval_RestoreThread(this_thread); });
+}
+
+// Never destroyed: a daemon thread may still be in a kernel when the process exits.
+std::shared_ptr<const Context>& ContextSlot() {
+  static absl::NoDestructor<std::shared_ptr<const Context>> slot(std::make_shared<Context>());
+  return *slot;
+}
+
+}  // namespace
+
+std::shared_ptr<const Context> CurrentContext() { return ContextSlot(); }
+
+void SetThreads(int threads) {
+  ContextSlot() = std::make_shared<Context>(ContextOptions{.threads = threads});
+}
+
+void RunDeleter(void (*deleter)(void*), void* argument) {
+  // A tensor passed back and forth is a chain of imports, each of which frees the next. So nested
+  // calls wait too, or a long chain would overflow the stack.
+  std::optional<DeferredDeleters> own;
+  if (deferred == nullptr) own.emplace();
+  try {
+    deferred->waiting_.emplace_back(deleter, argument);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // Destructors call this, and the deleter may not be safe to run here, so its memory leaks.
+  }
+}
+
+DeferredDeleters::DeferredDeleters() : outer_(std::exchange(deferred, this)) {}
+
+DeferredDeleters::~DeferredDeleters() {
+  // A deleter may run Python code while an exception is on its way up.
+  std::optional<nb::error_scope> pending_exception;
+  if (!waiting_.empty() && Py_IsInitialized() != 0 && PyGILState_Check() != 0) {
+    pending_exception.emplace();
+  }
+  while (!waiting_.empty()) {
+    const auto next = waiting_.back();
+    waiting_.pop_back();
+    EnterPython([&] { next.first(next.second); });
+  }
+  deferred = outer_;
+}
+
+ReleasedGil::ReleasedGil() { LeavePython(); }
+
+ReleasedGil::~ReleasedGil() { ReturnToPython(); }
+
+HeldGil::HeldGil() : deleters_(std::exchange(deferred, nullptr)) { ReturnToPython(); }
+
+HeldGil::~HeldGil() {
+  LeavePython();
+  deferred = deleters_;
+}
+
+}  // namespace stridewise::python
