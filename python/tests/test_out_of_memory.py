@@ -27,6 +27,7 @@ def test_results_that_fill_the_address_space_end_in_an_exception(run_python, cal
         sw.set_num_threads(1)
         x, w = sw.zeros(64), sw.zeros(64).requires_grad_()
         unlimited = resource.getrlimit(resource.RLIMIT_AS)
+        expected = MemoryError, RuntimeError  # Built in the `except`, this would need memory.
         for spare in range(1, 4):
             kept = [None] * 200_000
             with open("/proc/self/statm") as sizes:
@@ -35,7 +36,7 @@ def test_results_that_fill_the_address_space_end_in_an_exception(run_python, cal
             try:
                 for i in range(len(kept)):
                     kept[i] = {call}
-            except (MemoryError, RuntimeError):
+            except expected:
                 del kept
                 print("raised")
             resource.setrlimit(resource.RLIMIT_AS, unlimited)
