@@ -31,7 +31,7 @@ filegroup(
     name = "pages",
     srcs = ["//:README.md"] + glob(
         ["*.md"],
-        exclude = ["evidence.md"],  # Its block needs //proptest/calls:trial, which is private.
+        exclude = ["evidence.md"],  # Its block needs //proptest/fault_injection:call_checker, which is private.
     ),
 )
 

@@ -107,36 +107,10 @@ sw_library(
 )
 
 sw_library(
-    name = "devices",
-    srcs = [
-        "devices.cc",
-        "mirror.cc",
-    ],
-    hdrs = [
-        "devices.h",
-        "mirror.h",
-    ],
-    deps = [
-        ":property",
-        "//core/base:checked_int",
-        "//core/base:status",
-        "//core/cpu:cpu_backend",
-        "//core/kernel",
-        "//core/ops",
-        "//cuda:executor",
-        "//cuda/runtime",
-        "@abseil-cpp//absl/functional:function_ref",
-        "@abseil-cpp//absl/strings",
-        "@abseil-cpp//absl/strings:string_view",
-    ],
-)
-
-sw_library(
     name = "generators",
     srcs = ["generators.cc"],
     hdrs = ["generators.h"],
     deps = [
-        ":devices",
         ":model",
         ":property",
         "//core/base:dtype",
@@ -146,6 +120,7 @@ sw_library(
         "//core/layout",
         "//core/ops",
         "//core/tensor",
+        "//proptest/generators:devices",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings:string_view",

@@ -16,8 +16,8 @@
 #include "stridewise/core/cpu/reference_backend.h"
 #include "stridewise/core/cpu/targets.h"
 #include "stridewise/core/layout/overlap.h"
-#include "stridewise/proptest/devices.h"
-#include "stridewise/proptest/mirror.h"
+#include "stridewise/proptest/generators/devices.h"
+#include "stridewise/proptest/generators/mirror.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
 

@@ -75,8 +75,8 @@ Operand DenseOperand(IntSpan sizes, DType dtype);
 
 // Draws the CPU backend on one of the processor's SIMD targets, tuned so that even small tensors
 // may use streaming stores and threads. The target holds for the whole process until the next call.
-// Once in 32 times it draws the CUDA kernels on the host executor instead: see devices.h and
-// mirror.h.
+// Once in 32 times it draws the CUDA kernels on the host executor instead: see
+// generators/devices.h and generators/mirror.h.
 const Context& DrawContext(Source& source);
 
 const Context& ReferenceContext();

@@ -1,10 +1,39 @@
 load("//tools/build:defs.bzl", "sw_library")
 
-# Generators that only some properties need. Those of layouts and operands are //proptest:generators.
+# Generators of devices, enums and view operations. Those of layouts are in //proptest:generators.
 package(default_visibility = [
-    "//proptest/calls:__pkg__",
+    "//proptest/fault_injection:__pkg__",
     "//proptest/properties:__pkg__",
 ])
+
+sw_library(
+    name = "devices",
+    srcs = [
+        "devices.cc",
+        "mirror.cc",
+    ],
+    hdrs = [
+        "devices.h",
+        "mirror.h",
+    ],
+    visibility = [
+        "//proptest:__subpackages__",
+        "//tools/gpu_check:__pkg__",
+    ],
+    deps = [
+        "//core/base:checked_int",
+        "//core/base:status",
+        "//core/cpu:cpu_backend",
+        "//core/kernel",
+        "//core/ops",
+        "//cuda:executor",
+        "//cuda/runtime",
+        "//proptest:property",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
 
 sw_library(
     name = "enums",

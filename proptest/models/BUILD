@@ -2,7 +2,7 @@ load("//tools/build:defs.bzl", "sw_library")
 
 # The oracles of single features. The oracle for views, which most properties use, is //proptest:model.
 package(default_visibility = [
-    "//proptest/calls:__pkg__",
+    "//proptest/fault_injection:__pkg__",
     "//proptest/properties:__pkg__",
 ])
 

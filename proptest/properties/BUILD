@@ -97,8 +97,8 @@ sw_property(
     name = "failed_calls_change_nothing",
     runs = 20000,
     deps = [
-        "//proptest/calls:scenes",
-        "//proptest/calls:trial",
+        "//proptest/fault_injection:call_checker",
+        "//proptest/fault_injection:scenarios",
     ],
 )
 
@@ -386,8 +386,8 @@ sw_property(
         "//core/flatten:buckets",
         "//core/grouped",
         "//core/ops",
-        "//proptest:devices",
         "//proptest:generators",
+        "//proptest/generators:devices",
         "//proptest/generators:enums",
     ],
 )

@@ -34,9 +34,9 @@ sw_library(
     ],
     deps = [
         "//core",
-        "//proptest:devices",
         "//proptest:property",
         "//proptest:rapidcheck_engine",
+        "//proptest/generators:devices",
         "//tools/support:process",
         "//tools/support:table",
         "@abseil-cpp//absl/functional:function_ref",

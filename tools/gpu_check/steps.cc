@@ -11,7 +11,7 @@
 
 #include "stridewise/core/base/status.h"
 #include "stridewise/proptest/corpus.h"
-#include "stridewise/proptest/devices.h"
+#include "stridewise/proptest/generators/devices.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/rapidcheck_engine.h"
 #include "stridewise/tools/gpu_check/timings.h"

@@ -5,8 +5,8 @@
 // error. The kernels that CUDA lacks run on the CPU: matrix products, the quantizer of embedding
 // tables, and the gradient of attention.
 
-#ifndef STRIDEWISE_PROPTEST_MIRROR_H_
-#define STRIDEWISE_PROPTEST_MIRROR_H_
+#ifndef STRIDEWISE_PROPTEST_GENERATORS_MIRROR_H_
+#define STRIDEWISE_PROPTEST_GENERATORS_MIRROR_H_
 
 #include "stridewise/core/ops/context.h"
 
@@ -16,4 +16,4 @@ Context Mirrored(const Context& device);
 
 }  // namespace stridewise::proptest
 
-#endif  // STRIDEWISE_PROPTEST_MIRROR_H_
+#endif  // STRIDEWISE_PROPTEST_GENERATORS_MIRROR_H_

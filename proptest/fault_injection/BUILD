@@ -1,25 +1,26 @@
 load("//tools/build:defs.bzl", "sw_library")
 
-package(default_visibility = ["//proptest:__subpackages__"])
+package(default_visibility = ["//proptest/properties:__pkg__"])
 
 sw_library(
-    name = "trial",
+    name = "call_checker",
     srcs = [
         "arguments.cc",
-        "saboteur.cc",
-        "trial.cc",
+        "call_checker.cc",
+        "fault_injector.cc",
     ],
     hdrs = [
         "arguments.h",
-        "saboteur.h",
-        "trial.h",
+        "call_checker.h",
+        "fault_injector.h",
     ],
     deps = [
         "//core",
         "//core/testing:counting_new",
-        "//proptest:devices",
         "//proptest:generators",
         "//proptest:property",
+        "//proptest/generators:devices",
+        "//proptest/generators:enums",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -29,19 +30,19 @@ sw_library(
 )
 
 sw_library(
-    name = "scenes",
-    srcs = ["variables.cc"] + glob(["*_scenes.cc"]),
+    name = "scenarios",
+    srcs = ["variables.cc"] + glob(["*_scenarios.cc"]),
     hdrs = [
         "products.h",
-        "scenes.h",
+        "scenarios.h",
         "variables.h",
         "views.h",
     ],
     cold = True,
-    # Scenes only make calls. Optimizing them further would only cost compile time.
+    # Scenarios only make calls. Optimizing them further would only cost compile time.
     copts = ["-O1"],
     deps = [
-        ":trial",
+        ":call_checker",
         "//core",
         "//core/cost",
         "//core/cost:device",
@@ -50,6 +51,8 @@ sw_library(
         "//core/safetensors",
         "//core/sharding",
         "//proptest:generators",
+        "//proptest/generators:enums",
+        "//proptest/models:sharding",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:string_view",
     ],

@@ -1,18 +1,18 @@
-// A Trial makes calls into the library, and makes each fail in every way that it can.
+// A CallChecker makes calls into the library, and makes each fail in every way that it can.
 //
-//   const Tensor x = Input(t, {2, 3}, DType::kFloat32);
-//   const std::optional<Tensor> copy = SW_TRY(t, Clone(t.context(), x));
+//   const Tensor x = Input(checker, {2, 3}, DType::kFloat32);
+//   const std::optional<Tensor> copy = SW_TRY(checker, Clone(checker.context(), x));
 //
 // The call first runs with its first allocation failing, then its second, and so on until it gets
-// through. Other trials fail its kernels instead, or its calls to operator new. A trial claims:
+// through. Other cases fail its kernels instead, or its calls to operator new. The checker claims:
 //
 //  - A failure is reported, with the code that it had, and leaks no memory, pin or alias.
 //  - A failed allocation or a refusal changes nothing that is watched. A failed kernel or operator
 //    new may change only the bytes of outputs.
-//  - Sound arguments are accepted, and no others make a call take more than the memory caps.
+//  - Valid arguments are accepted, and no others make a call take more than the memory caps.
 
-#ifndef STRIDEWISE_PROPTEST_CALLS_TRIAL_H_
-#define STRIDEWISE_PROPTEST_CALLS_TRIAL_H_
+#ifndef STRIDEWISE_PROPTEST_FAULT_INJECTION_CALL_CHECKER_H_
+#define STRIDEWISE_PROPTEST_FAULT_INJECTION_CALL_CHECKER_H_
 
 #include <cstdint>
 #include <functional>
@@ -31,7 +31,7 @@
 #include "stridewise/core/ops/context.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/tensor/tensor.h"
-#include "stridewise/proptest/calls/saboteur.h"
+#include "stridewise/proptest/fault_injection/fault_injector.h"
 #include "stridewise/proptest/source.h"
 
 namespace stridewise::proptest {
@@ -40,19 +40,19 @@ namespace stridewise::proptest {
 // ends a loop over a hostile count, unless it allocates nothing.
 inline constexpr int64_t kHeapCap = int64_t{16} << 20;
 
-class Trial {
+class CallChecker {
  public:
-  explicit Trial(Source& source);
+  explicit CallChecker(Source& source);
 
   Source& source() const { return source_; }
-  const Context& context() const { return saboteur_->context(); }
+  const Context& context() const { return injector_->context(); }
 
   // The first claim that failed. No call is made after it.
   const absl::Status& verdict() const { return verdict_; }
 
-  // Whether the argument about to be drawn should be wrong. Calls may then be refused.
-  bool Spoils();
-  bool spoiled() const { return spoiled_; }
+  // Draws whether the next argument should be invalid. From then on, calls may be refused.
+  bool DrawInvalid();
+  bool has_invalid_argument() const { return has_invalid_argument_; }
 
   // Adds to what a failed call must leave alone. The tensors that calls return are watched too.
   void Watch(const Tensor& tensor);
@@ -64,14 +64,14 @@ class Trial {
   // Every tensor watched so far.
   const std::vector<Tensor>& tensors() const { return tensors_; }
 
-  // Pins the storage, if it can, until the trial ends.
+  // Pins the storage, if it can, for as long as the checker lives.
   void Pin(const Tensor& tensor);
 
   // Before any call: makes context() a device's, and each call wait for its work.
   void MoveToDevice();
 
   // From here on, operator new does not fail.
-  void SpareTheHeap() { spares_heap_ = true; }
+  void DisableHeapFaults() { heap_faults_disabled_ = true; }
 
   // See SW_TRY.
   template <typename Call>
@@ -101,7 +101,7 @@ class Trial {
   using Call = absl::FunctionRef<absl::Status()>;
 
   bool Run(absl::string_view text, Call call);
-  absl::StatusOr<bool> Walk(Call call);
+  absl::StatusOr<bool> FailEachUseInTurn(Call call);
   Outcome Attempt(Call call, int64_t successes);
   absl::Status CheckFailure(Call call, int64_t successes, const Outcome& outcome,
                             const State& before);
@@ -109,10 +109,10 @@ class Trial {
   absl::Status Compare(const State& before, bool outputs_may_change) const;
 
   Source& source_;
-  const std::unique_ptr<Saboteur> saboteur_;
-  const int64_t spoils_one_in_;  // 0 for never.
-  bool spoiled_ = false;
-  bool spares_heap_ = false;
+  const std::unique_ptr<FaultInjector> injector_;
+  const int64_t invalid_one_in_;  // 0 for never.
+  bool has_invalid_argument_ = false;
+  bool heap_faults_disabled_ = false;
   absl::Status verdict_;
   std::vector<Tensor> tensors_;
   std::vector<Storage> outputs_;
@@ -124,6 +124,6 @@ class Trial {
 
 // Whether a call was accepted, or for an absl::StatusOr its value if so. The expression is
 // evaluated many times, so it must not draw.
-#define SW_TRY(trial, ...) (trial).Try(#__VA_ARGS__, [&] { return __VA_ARGS__; })
+#define SW_TRY(checker, ...) (checker).Try(#__VA_ARGS__, [&] { return __VA_ARGS__; })
 
-#endif  // STRIDEWISE_PROPTEST_CALLS_TRIAL_H_
+#endif  // STRIDEWISE_PROPTEST_FAULT_INJECTION_CALL_CHECKER_H_

@@ -1,4 +1,4 @@
-#include "stridewise/proptest/calls/trial.h"
+#include "stridewise/proptest/fault_injection/call_checker.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -13,7 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/testing/counting_new.h"
-#include "stridewise/proptest/devices.h"
+#include "stridewise/proptest/generators/devices.h"
 #include "stridewise/proptest/property.h"
 
 namespace stridewise::proptest {
@@ -52,39 +52,39 @@ StorageState StateOf(const Storage& storage, Stream* stream) {
 
 }  // namespace
 
-struct Trial::State {
+struct CallChecker::State {
   std::vector<StorageState> storages;
   std::vector<std::string> descriptions;
   int64_t live_bytes;
 };
 
-struct Trial::Outcome {
+struct CallChecker::Outcome {
   absl::Status status;
   absl::Status late;  // What a device found out after the call had returned.
-  bool sabotaged = false;
+  bool injected = false;
   bool passed_heap_cap = false;
   int64_t leaked_blocks = 0;  // Counted only after an exception: a result or an error holds some.
 };
 
-Trial::Trial(Source& source)
+CallChecker::CallChecker(Source& source)
     : source_(source),
-      saboteur_(std::make_unique<Saboteur>(source)),
-      spoils_one_in_(source.Pick({0, 4, 8, 16, 32})) {}
+      injector_(std::make_unique<FaultInjector>(source)),
+      invalid_one_in_(source.Pick({0, 4, 8, 16, 32})) {}
 
-bool Trial::Spoils() {
-  const bool spoils = spoils_one_in_ != 0 && source_.OneIn(spoils_one_in_);
-  spoiled_ |= spoils;
-  return spoils;
+bool CallChecker::DrawInvalid() {
+  const bool invalid = invalid_one_in_ != 0 && source_.OneIn(invalid_one_in_);
+  has_invalid_argument_ |= invalid;
+  return invalid;
 }
 
-void Trial::Watch(const Tensor& tensor) { tensors_.push_back(tensor); }
+void CallChecker::Watch(const Tensor& tensor) { tensors_.push_back(tensor); }
 
-void Trial::Watch(const MxTensor& mx) {
+void CallChecker::Watch(const MxTensor& mx) {
   Watch(mx.data);
   Watch(mx.scales);
 }
 
-void Trial::Watch(const GroupedTensor& group) {
+void CallChecker::Watch(const GroupedTensor& group) {
   if (group.values()) Watch(*group.values());
   for (const MxDirection direction : {MxDirection::kRowwise, MxDirection::kColumnwise}) {
     if (const auto& buffers = group.mx(direction)) Watch(MxTensor{buffers->data, buffers->scales});
@@ -92,31 +92,31 @@ void Trial::Watch(const GroupedTensor& group) {
   Watch([group] { return absl::StrCat(group.alias_count(), " aliases of a group"); });
 }
 
-void Trial::WatchOutput(const Tensor& tensor) {
+void CallChecker::WatchOutput(const Tensor& tensor) {
   Watch(tensor);
   outputs_.push_back(tensor.storage());
 }
 
-void Trial::MoveToDevice() {
-  SpareTheHeap();  // No exception may cross a switch of the executor's fibers.
-  saboteur_->MoveTo(DrawDevice(source_));
+void CallChecker::MoveToDevice() {
+  DisableHeapFaults();  // No exception may cross a switch of the executor's fibers.
+  injector_->MoveTo(DrawDevice(source_));
 }
 
-void Trial::Pin(const Tensor& tensor) {
+void CallChecker::Pin(const Tensor& tensor) {
   if (absl::StatusOr<ReadPin> pin = tensor.storage().PinRead(); pin.ok()) {
     pins_.push_back(*std::move(pin));
   }
 }
 
-Trial::State Trial::Observe() const {
-  State state{{}, {}, saboteur_->live_bytes()};
+CallChecker::State CallChecker::Observe() const {
+  State state{{}, {}, injector_->live_bytes()};
   for (const Tensor& tensor : tensors_)
     state.storages.push_back(StateOf(tensor.storage(), context().stream().get()));
   for (const auto& describe : describers_) state.descriptions.push_back(describe());
   return state;
 }
 
-absl::Status Trial::Compare(const State& before, bool outputs_may_change) const {
+absl::Status CallChecker::Compare(const State& before, bool outputs_may_change) const {
   const State now = Observe();
   for (size_t i = 0; i < describers_.size(); ++i) {
     SW_CLAIM(now.descriptions[i] == before.descriptions[i], before.descriptions[i], " became ",
@@ -136,11 +136,11 @@ absl::Status Trial::Compare(const State& before, bool outputs_may_change) const 
   return absl::OkStatus();
 }
 
-Trial::Outcome Trial::Attempt(Call call, int64_t successes) {
+CallChecker::Outcome CallChecker::Attempt(Call call, int64_t successes) {
   Outcome outcome;
   const int64_t blocks = testing::LiveBlocks();
-  saboteur_->Arm(successes);
-  const testing::HeapQuota quota(saboteur_->target() == Sabotage::kNew && !spares_heap_
+  injector_->Arm(successes);
+  const testing::HeapQuota quota(injector_->target() == FaultTarget::kNew && !heap_faults_disabled_
                                      ? successes
                                      : std::numeric_limits<int64_t>::max(),
                                  kHeapCap);
@@ -151,53 +151,51 @@ Trial::Outcome Trial::Attempt(Call call, int64_t successes) {
     outcome.status = absl::Status(absl::StatusCode::kResourceExhausted, "");  // Allocates nothing.
     outcome.leaked_blocks = testing::LiveBlocks() - blocks;
   }
-  outcome.sabotaged = saboteur_->Disarm() || quota.out_of_calls();
+  outcome.injected = injector_->Disarm() || quota.out_of_calls();
   outcome.passed_heap_cap = quota.out_of_bytes();
   return outcome;
 }
 
-absl::Status Trial::CheckFailure(Call call, int64_t successes, const Outcome& outcome,
-                                 const State& before) {
-  const Sabotage target = saboteur_->target();
-  source_.Reached(target == Sabotage::kAllocation ? "allocation failed"
-                  : target == Sabotage::kKernel   ? "kernel failed"
-                                                  : "operator new failed");
+absl::Status CallChecker::CheckFailure(Call call, int64_t successes, const Outcome& outcome,
+                                       const State& before) {
+  const FaultTarget target = injector_->target();
+  source_.Reached(absl::StrCat(FaultTargetName(target), " failed"));
   source_.Reached("late failure", successes > 2);
-  SW_CLAIM(target == Sabotage::kKernel ? absl::IsAborted(outcome.status)
-                                       : absl::IsResourceExhausted(outcome.status),
+  SW_CLAIM(target == FaultTarget::kKernel ? absl::IsAborted(outcome.status)
+                                          : absl::IsResourceExhausted(outcome.status),
            "it gave ", outcome.status.ToString());
   // What a first call sets up for good, such as a static, is no leak.
   SW_CLAIM(outcome.leaked_blocks <= 0 || Attempt(call, successes).leaked_blocks <= 0);
-  return Compare(before, /*outputs_may_change=*/target != Sabotage::kAllocation);
+  return Compare(before, /*outputs_may_change=*/target != FaultTarget::kAllocation);
 }
 
-absl::StatusOr<bool> Trial::Walk(Call call) {
+absl::StatusOr<bool> CallChecker::FailEachUseInTurn(Call call) {
   for (int64_t successes = 0;; ++successes) {
     const State before = Observe();
     const Outcome outcome = Attempt(call, successes);
     SW_CLAIM(!outcome.passed_heap_cap, "it took more than ", kHeapCap, " bytes from operator new");
-    if (outcome.sabotaged) {
+    if (outcome.injected) {
       SW_RETURN_IF_ERROR(CheckFailure(call, successes, outcome, before),
                          absl::StrCat("failing after ", successes, " successes"));
       continue;
     }
-    SW_CLAIM(outcome.late.ok() || (spoiled_ && !absl::IsInternal(outcome.late)),
+    SW_CLAIM(outcome.late.ok() || (has_invalid_argument_ && !absl::IsInternal(outcome.late)),
              outcome.late.ToString());
     if (outcome.status.ok()) return outcome.late.ok();
     source_.Log("  # ", outcome.status.message());
     source_.Reached("refused");
     source_.Reached("past the memory cap", absl::IsResourceExhausted(outcome.status));
-    SW_CLAIM(spoiled_, "sound arguments were refused");
+    SW_CLAIM(has_invalid_argument_, "valid arguments were refused");
     SW_CLAIM(!outcome.status.message().empty() && !absl::IsInternal(outcome.status));
     SW_RETURN_IF_ERROR(Compare(before, /*outputs_may_change=*/false), "after the refusal");
     return false;
   }
 }
 
-bool Trial::Run(absl::string_view text, Call call) {
+bool CallChecker::Run(absl::string_view text, Call call) {
   if (!verdict_.ok()) return false;
   source_.Log(text);
-  const absl::StatusOr<bool> accepted = Walk(call);
+  const absl::StatusOr<bool> accepted = FailEachUseInTurn(call);
   verdict_ = accepted.status();
   return accepted.value_or(false);
 }

@@ -1,4 +1,4 @@
-#include "stridewise/proptest/devices.h"
+#include "stridewise/proptest/generators/devices.h"
 
 #include <cstdint>
 #include <cstdlib>

@@ -1,4 +1,4 @@
-#include "stridewise/proptest/mirror.h"
+#include "stridewise/proptest/generators/mirror.h"
 
 #include <algorithm>
 #include <cstddef>

@@ -1,7 +1,7 @@
 // Which device the properties run on.
 
-#ifndef STRIDEWISE_PROPTEST_DEVICES_H_
-#define STRIDEWISE_PROPTEST_DEVICES_H_
+#ifndef STRIDEWISE_PROPTEST_GENERATORS_DEVICES_H_
+#define STRIDEWISE_PROPTEST_GENERATORS_DEVICES_H_
 
 #include <cstdint>
 
@@ -27,4 +27,4 @@ int64_t DeviceDraws();
 
 }  // namespace stridewise::proptest
 
-#endif  // STRIDEWISE_PROPTEST_DEVICES_H_
+#endif  // STRIDEWISE_PROPTEST_GENERATORS_DEVICES_H_
