@@ -39,7 +39,6 @@ sw_library(
 _PARTS = [
     "convert",
     "model_folder",
-    "names",
     "options",
     "plan",
     "report",
@@ -63,6 +62,8 @@ sw_library(
         "//core/numeric",
         "//core/ops",
         "//core/safetensors",
+        "//tools/cli/checkpoint",
+        "//tools/cli/checkpoint:value_range",
         "//tools/cli/files",
         "//tools/support:interrupt",
         "//tools/support:terminal",
@@ -107,9 +108,11 @@ sw_library(
     name = "model_config",
     srcs = ["model_config.cc"],
     hdrs = ["model_config.h"],
+    visibility = ["//tools/cli:__subpackages__"],
     deps = [
         "//core/base:status",
         "//core/internal:json",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
     ],
@@ -159,13 +162,13 @@ sw_test(
     name = "cli_test",
     deps = [
         ":cli_fixture",
-        ":commands",
         ":model_config",
         "//core/internal:text",
         "//core/mx",
         "//core/ops",
         "//core/safetensors",
         "//core/testing",
+        "//tools/cli/checkpoint",
         "//tools/support:terminal",
     ],
 )

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <limits>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -13,9 +14,9 @@
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/testing/testing.h"
+#include "stridewise/tools/cli/checkpoint/names.h"
 #include "stridewise/tools/cli/cli_fixture.h"
 #include "stridewise/tools/cli/model_config.h"
-#include "stridewise/tools/cli/names.h"
 
 namespace stridewise::cli {
 namespace {
@@ -147,15 +148,10 @@ TEST_F(Cli, ConvertsAFolderAndBack) {
   EXPECT_EQ(Load("back", "up.weight").dtype(), DType::kBFloat16);
 }
 
-TEST_F(Cli, WarnsOfWhatALoaderWouldGetWrong) {
+TEST_F(Cli, WarnsOfAFileThatIsNoShard) {
   SaveModel();
-  const auto warnings_for = [](const char* config) {
-    WriteFile("m/config.json", config);
-    return Finish(Start({"quantize", "m", "-o", "q"})).err;
-  };
-  EXPECT_EQ(warnings_for(R"({"model_type": "llama", "dtype": "bfloat16"})"), "");
-  EXPECT_THAT(warnings_for(R"({"model_type": "gpt2"})"), HasSubstr("Conv1D"));
-  EXPECT_THAT(warnings_for(R"({"torch_dtype": "float16"})"), HasSubstr("dtype=bfloat16"));
+  WriteFile("m/extra.safetensors", "");
+  ExpectFailure({"quantize", "m", "-o", "q"}, 0, "extra.safetensors is no shard");
 }
 
 TEST_F(Cli, FindsScalesInAnotherShard) {
@@ -268,6 +264,17 @@ TEST(Config, ChangesOneMemberAndNothingElse) {
   empty.Set("q", "[\n]");
   EXPECT_EQ(empty.ToString(), "{\n  \"q\": [\n  ]\n}");
   EXPECT_THAT(ModelConfig::Parse("{\n\"a\": 1,}"), Fails(kInvalidArgument, "line 2"));
+}
+
+TEST(Config, EditsNestedObjectsInPlace) {
+  ModelConfig config = Ok(ModelConfig::Parse(R"({"a" : {"x": NaN, "y": 2} , "b": {}, "c": ":{"})"));
+  config.EditObjects([](std::string_view key, ModelConfig& object) {
+    object.Erase("y");
+    return key == "a";
+  });
+  EXPECT_EQ(config.ToString(), R"({"a" : {"x": NaN} , "c": ":{"})");
+  EXPECT_TRUE(config.ObjectOf("a")->Has("x"));
+  EXPECT_FALSE(config.ObjectOf("c"));
 }
 
 TEST(Terminal, EscapesAllButText) {

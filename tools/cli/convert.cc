@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,20 +16,15 @@
 namespace stridewise::cli {
 namespace {
 
-std::vector<OutputContents::Shard> ShardsOf(const SafetensorsCheckpoint& checkpoint,
-                                            const Plan& plan) {
+std::vector<OutputContents::Shard> ShardsOf(const Plan& plan) {
   std::vector<OutputContents::Shard> shards(plan.shards.size());
   for (size_t i = 0; i < shards.size(); ++i) {
-    shards[i].metadata = checkpoint.shards()[i].metadata();
-    for (const Step& step : plan.shards[i]) {
+    shards[i].metadata = plan.shards[i].metadata;
+    for (const Step& step : plan.shards[i].steps) {
       for (SafetensorsEntry& entry : OutputsOf(step)) shards[i].entries.push_back(std::move(entry));
     }
   }
   return shards;
-}
-
-void Append(std::vector<std::string>& warnings, const std::vector<std::string>& more) {
-  warnings.insert(warnings.end(), more.begin(), more.end());
 }
 
 }  // namespace
@@ -36,24 +32,26 @@ void Append(std::vector<std::string>& warnings, const std::vector<std::string>& 
 absl::StatusOr<Conversion> Convert(const Options& options,
                                    const SafetensorsCheckpoint& checkpoint) {
   const auto start = std::chrono::steady_clock::now();
-  SW_ASSIGN_OR_RETURN(const Plan plan, options.command == Command::kQuantize
-                                           ? PlanQuantize(options, checkpoint)
-                                           : PlanDequantize(options, checkpoint));
+  const bool one_file = checkpoint.shards().front().path() == options.input;
+  const bool quantize = options.command == Command::kQuantize;
+  std::optional<ModelConfig> config;
+  if (!one_file) {
+    SW_ASSIGN_OR_RETURN(config, ReadModelConfig(checkpoint));
+  }
+  SW_ASSIGN_OR_RETURN(const Plan plan, (quantize ? PlanQuantize : PlanDequantize)(
+                                           options, checkpoint, std::move(config)));
   Conversion result;
   result.warnings = plan.warnings;
   result.input_bytes = TotalBytes(checkpoint);
-
-  const bool one_file = checkpoint.shards().front().path() == options.input;
-  OutputContents contents{.shards = ShardsOf(checkpoint, plan), .rewritten = {}};
-  if (!one_file) {
-    SW_ASSIGN_OR_RETURN(Companions companions, PlanCompanions(options, checkpoint, plan));
-    contents.rewritten = std::move(companions.rewritten);
-    Append(result.warnings, companions.warnings);
+  if (quantize && !one_file && !plan.config) {
+    result.warnings.emplace_back("there is no config.json to tell a loader about the scales");
   }
 
+  const OutputContents contents{.shards = ShardsOf(plan),
+                                .rewritten = RewrittenFiles(checkpoint, plan)};
   Transcoder transcoder(checkpoint, options.threads);
   const auto fill = [&](size_t shard, SafetensorsWriter& writer) -> absl::Status {
-    const std::vector<Step>& steps = plan.shards[shard];
+    const std::vector<Step>& steps = plan.shards[shard].steps;
     SW_ASSIGN_OR_RETURN(const auto deviations, transcoder.WriteShard(steps, writer));
     for (size_t i = 0; i < steps.size(); ++i) result.rows.push_back({steps[i], deviations[i]});
     return absl::OkStatus();
@@ -62,12 +60,12 @@ absl::StatusOr<Conversion> Convert(const Options& options,
   SW_ASSIGN_OR_RETURN(const WrittenOutput written,
                       write(checkpoint, options.output, contents, fill));
   result.output_bytes = written.shard_bytes;
-  Append(result.warnings, written.warnings);
+  result.warnings.insert(result.warnings.end(), written.warnings.begin(), written.warnings.end());
 
   for (const auto& [step, deviation] : result.rows) {
     if (deviation.finite()) continue;
     result.warnings.push_back(internal::MentionTensor(step.source->name) +
-                              " holds NaN, infinity or a value that rounds to it");
+                              " holds NaN or infinity");
   }
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;

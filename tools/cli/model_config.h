@@ -4,10 +4,12 @@
 #define STRIDEWISE_TOOLS_CLI_MODEL_CONFIG_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
 namespace stridewise::cli {
@@ -26,6 +28,16 @@ class ModelConfig {
   // Whether there is a top-level member with a value other than null.
   bool Has(std::string_view key) const;
 
+  // The value of a top-level member if it is an object.
+  std::optional<ModelConfig> ObjectOf(std::string_view key) const;
+
+  // Whether every member is null, or an empty object or array.
+  bool IsBlank() const;
+
+  // Passes each top-level member that is an object to `edit`, which may change it, and returns
+  // whether to keep it.
+  void EditObjects(absl::FunctionRef<bool(std::string_view key, ModelConfig& object)> edit);
+
   void Erase(std::string_view key);
 
   // Replaces or adds a top-level member. `json` is its value.
@@ -38,7 +50,11 @@ class ModelConfig {
     std::string key;
     std::string string_value;
     bool null = false;
-    std::string text = {};  // All that lies between its commas.
+    // All that lies between its commas: up to the value, and from there on.
+    std::string head = {};
+    std::string value = {};
+
+    std::optional<ModelConfig> AsObject() const;
   };
 
   ModelConfig() = default;

@@ -1,9 +1,11 @@
 // Whatever the bytes of a config.json, they are refused or the object comes back exactly, in memory
-// that is linear in their length. Setting one member changes no other.
+// that is linear in their length. Setting one member changes no other, and opening the nested
+// objects changes nothing.
 
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/strings/escaping.h"
@@ -42,6 +44,9 @@ absl::Status ModelConfigIsSafe(Source& source) {
   if (!config.ok())
     return absl::IsInvalidArgument(config.status()) ? absl::OkStatus() : config.status();
   SW_CLAIM(config->ToString() == text.substr(text.find('{')), config->ToString());
+  const std::string before = config->ToString();
+  config->EditObjects([](std::string_view, ModelConfig&) { return true; });
+  SW_CLAIM(config->ToString() == before, config->ToString());
   const std::string a(config->StringOf("a"));
   config->Set("new", R"("value")");
   SW_ASSIGN_OR_RETURN(const ModelConfig again, ModelConfig::Parse(config->ToString()));

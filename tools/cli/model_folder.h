@@ -4,28 +4,24 @@
 #define STRIDEWISE_TOOLS_CLI_MODEL_FOLDER_H_
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "stridewise/core/safetensors/checkpoint.h"
-#include "stridewise/tools/cli/options.h"
+#include "stridewise/tools/cli/model_config.h"
 #include "stridewise/tools/cli/plan.h"
 
 namespace stridewise::cli {
 
-// Paths are relative to the folder.
-struct Companions {
-  std::filesystem::path source;
-  std::vector<std::pair<std::filesystem::path, std::string>> rewritten;  // With their new text.
-  std::vector<std::string> warnings;
-};
+// The config.json beside the shards, or nothing if there is none.
+absl::StatusOr<std::optional<ModelConfig>> ReadModelConfig(const SafetensorsCheckpoint& checkpoint);
 
-// Decides what goes with the shards that `plan` writes. Changes nothing.
-absl::StatusOr<Companions> PlanCompanions(const Options& options,
-                                          const SafetensorsCheckpoint& checkpoint,
-                                          const Plan& plan);
+// The name and the text of each such file that goes with the shards that `plan` writes.
+std::vector<std::pair<std::filesystem::path, std::string>> RewrittenFiles(
+    const SafetensorsCheckpoint& checkpoint, const Plan& plan);
 
 }  // namespace stridewise::cli
 

@@ -21,6 +21,7 @@ Usage:
   stridewise inspect INPUT
   stridewise quantize INPUT -o OUTPUT [--format FORMAT]
                       [--include PATTERN]... [--exclude PATTERN]...
+                      [--trust-names]
   stridewise dequantize INPUT -o OUTPUT [--dtype TYPE]
 
 To rank the ways to shard a layer instead, see `stridewise estimate --help`.
@@ -30,16 +31,19 @@ INPUT is a .safetensors file or a model folder, and OUTPUT is of the same kind.
 quantize turns each 2-D or 3-D float NAME.weight whose last size is a multiple
 of 32 into NAME.weight (F8_E4M3) and NAME.weight_scale (U8), as
 compressed-tensors expects. Embeddings, norms, routers and the output head pass
-through.
+through, and so does a weight of a model folder that transformers would misread.
 
 Options:
   -o, --output OUTPUT    Where to write. It appears complete or not at all.
       --format FORMAT    mxfp8, the default, or mxfp4, which writes pairs of E2M1
                          as NAME.weight_packed (U8).
-      --include PATTERN  Also quantize these embeddings, norms, routers or heads.
+      --include PATTERN  Also quantize these embeddings, norms, routers, heads or
+                         other layers that are no Linear.
       --exclude PATTERN  Pass these tensors through. Wins over --include.
-      --dtype TYPE       bfloat16, float16 or float32. The default is the type of
-                         the largest such tensor in INPUT, or else bfloat16.
+      --trust-names      Choose by names and shapes alone, for a loader of your
+                         own. transformers may then misread the result.
+      --dtype TYPE       bfloat16, float16 or float32. The default is the type
+                         that each weight had.
       --threads N        The default is one for each processor.
       --json             Print the report as JSON.
   -h, --help             Print this text.
@@ -54,7 +58,7 @@ namespace {
 constexpr char kCommands[] = "inspect, quantize, dequantize, estimate or profile";
 
 // Above every character, which getopt_long returns for the short flags.
-enum Flag { kDType = 256, kExclude, kFormat, kInclude, kJson, kThreads, kVersion };
+enum Flag { kDType = 256, kExclude, kFormat, kInclude, kJson, kThreads, kTrustNames, kVersion };
 
 constexpr option kFlags[] = {
     {"dtype", required_argument, nullptr, kDType},
@@ -65,6 +69,7 @@ constexpr option kFlags[] = {
     {"json", no_argument, nullptr, kJson},
     {"output", required_argument, nullptr, 'o'},
     {"threads", required_argument, nullptr, kThreads},
+    {"trust-names", no_argument, nullptr, kTrustNames},
     {"version", no_argument, nullptr, kVersion},
     {},
 };
@@ -108,6 +113,9 @@ absl::Status CheckFlagsFitCommand(const Options& options) {
       !(options.include.empty() && options.exclude.empty())) {
     return InvalidArgument("--include and --exclude are for quantize");
   }
+  if (options.command != Command::kQuantize && options.trust_names) {
+    return InvalidArgument("--trust-names is for quantize");
+  }
   if (options.command != Command::kQuantize && options.element) {
     return InvalidArgument("--format is for quantize");
   }
@@ -130,6 +138,8 @@ absl::Status Apply(int flag, const char* value, Options& options) {
     options.json = true;
   } else if (flag == kThreads) {
     SW_ASSIGN_OR_RETURN(options.threads, ParseThreads(value));
+  } else if (flag == kTrustNames) {
+    options.trust_names = true;
   } else if (flag == kVersion) {
     options.command = Command::kVersion;
   }

@@ -29,6 +29,7 @@ struct Options {
   int threads = 0;  // 0 for one on each processor.
   std::vector<std::string> include;
   std::vector<std::string> exclude;
+  bool trust_names = false;
   std::optional<DType> dtype;
   std::optional<MxElement> element;  // From --format.
 };

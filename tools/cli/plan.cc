@@ -1,32 +1,26 @@
 #include "stridewise/tools/cli/plan.h"
 
-#include <algorithm>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/numeric/mx_block.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/safetensors/header.h"
-#include "stridewise/tools/cli/names.h"
+#include "stridewise/tools/cli/checkpoint/names.h"
+#include "stridewise/tools/cli/checkpoint/quantization_config.h"
+#include "stridewise/tools/cli/checkpoint/quantized_tensors.h"
+#include "stridewise/tools/cli/checkpoint/selection.h"
+#include "stridewise/tools/cli/checkpoint/value_types.h"
 
 namespace stridewise::cli {
 namespace {
 
 using internal::MentionTensor;
-
-bool HoldsValues(const SafetensorsEntry& entry) {
-  const std::optional<DType> dtype = entry.dtype();
-  return dtype == DType::kBFloat16 || dtype == DType::kFloat16 || dtype == DType::kFloat32;
-}
-
-bool HasWholeBlocks(const SafetensorsEntry& entry) {
-  return !entry.sizes.empty() && entry.sizes.back() % kMxBlockSize == 0;
-}
 
 std::vector<int64_t> ScaleSizes(const SafetensorsEntry& weight) {
   std::vector<int64_t> sizes = weight.sizes;
@@ -34,160 +28,95 @@ std::vector<int64_t> ScaleSizes(const SafetensorsEntry& weight) {
   return sizes;
 }
 
-const SafetensorsEntry* Find(const SafetensorsCheckpoint& checkpoint, const std::string& name) {
-  const SafetensorsFile* shard = checkpoint.FindShard(name);
-  return shard == nullptr ? nullptr : shard->Find(name);
-}
+// Makes `step.value_dtype`, which comes as a guess, the type to decode to.
+absl::Status ChooseType(const Options& options, const SafetensorsCheckpoint& checkpoint, Step& step,
+                        std::vector<std::string>& warnings) {
+  const SafetensorsEntry& data = *step.source;
+  const std::optional<DType> recorded =
+      RecordedType(UnpackedName(data.name), checkpoint.FindShard(data.name)->metadata());
+  DType& dtype = step.value_dtype;
+  dtype = options.dtype.value_or(recorded.value_or(dtype));
+  if (dtype == recorded || dtype == DType::kFloat32) return absl::OkStatus();
 
-// The element format, if `entry` is the data of an MX weight.
-std::optional<MxElement> MxWeightElement(const SafetensorsCheckpoint& checkpoint,
-                                         const SafetensorsEntry& entry) {
-  if (!entry.dtype() || entry.sizes.empty()) return std::nullopt;
-  const absl::StatusOr<MxElement> element = MxElementOf(*entry.dtype());
-  if (!element.ok()) return std::nullopt;
-  const bool named = *element == MxElement::kE2M1
-                         ? Find(checkpoint, UnpackedName(entry.name)) == nullptr &&
-                               entry.sizes.back() <= std::numeric_limits<int64_t>::max() / 2
-                         : ModuleOf(entry.name).has_value();
-  const int64_t block_bytes = kMxBlockSize / MxElementsPerByte(*element);
-  std::vector<int64_t> scale_sizes = entry.sizes;
-  scale_sizes.back() /= block_bytes;
-  const SafetensorsEntry* scale = Find(checkpoint, ScaleName(entry.name));
-  if (named && entry.sizes.back() % block_bytes == 0 && scale != nullptr &&
-      (scale->dtype() == DType::kUInt8 || scale->dtype() == DType::kFloat8E8M0) &&
-      scale->sizes == scale_sizes) {
-    return *element;
+  SW_ASSIGN_OR_RETURN(const Misfit misfit, FindMisfit(checkpoint, data, step.element, dtype));
+  if (!options.dtype) {
+    // Then the guess was wrong, and float32 holds every value exactly.
+    if (misfit.too_large || misfit.too_small) dtype = DType::kFloat32;
+  } else if (misfit.too_large) {
+    return InvalidArgument(MentionTensor(data.name), " has values too large for --dtype ", dtype);
+  } else if (misfit.too_small) {
+    warnings.push_back(absl::StrCat(MentionTensor(data.name), " has values so small that --dtype ",
+                                    dtype, " rounds them"));
   }
-  return std::nullopt;
-}
-
-bool IsMxScale(const SafetensorsCheckpoint& checkpoint, const SafetensorsEntry& entry) {
-  if (!entry.name.ends_with(".weight_scale")) return false;
-  const std::string name = entry.name.substr(0, entry.name.rfind('_'));
-  const SafetensorsEntry* weight = Find(checkpoint, name);
-  if (weight == nullptr) weight = Find(checkpoint, name + "_packed");
-  return weight != nullptr && MxWeightElement(checkpoint, *weight);
-}
-
-// In any format: the weight is packed under another name, or is narrow and has scales.
-bool IsQuantizedWeight(const SafetensorsCheckpoint& checkpoint, const SafetensorsEntry& entry) {
-  if (entry.name.ends_with(".weight_packed") || entry.name.ends_with(".qweight")) return true;
-  return ModuleOf(entry.name) && !HoldsValues(entry) &&
-         (Find(checkpoint, ScaleName(entry.name)) != nullptr ||
-          Find(checkpoint, entry.name + "_scale_inv") != nullptr);
-}
-
-bool AnyMatches(const std::vector<std::string>& patterns, std::string_view name) {
-  return std::ranges::any_of(patterns, [&](auto& pattern) { return Matches(pattern, name); });
-}
-
-// Null if the tensor is to be quantized.
-const char* ReasonToSkip(const Options& options, const SafetensorsCheckpoint& checkpoint,
-                         const SafetensorsEntry& entry) {
-  const std::optional<std::string_view> module = ModuleOf(entry.name);
-  if (!module) return "not named NAME.weight";
-  if (AnyMatches(options.exclude, entry.name)) return "excluded";
-  if (!AnyMatches(options.include, entry.name)) {
-    switch (RoleOf(*module)) {
-      case Role::kEmbedding:
-        return "embedding";
-      case Role::kNorm:
-        return "norm";
-      case Role::kRouter:
-        return "router";
-      case Role::kHead:
-        return "output head";
-      case Role::kProjection:
-        break;
-    }
-  }
-  if (!HoldsValues(entry)) return "not BF16, F16 or F32";
-  if (entry.sizes.size() != 2 && entry.sizes.size() != 3) return "not 2-D or 3-D";
-  if (!HasWholeBlocks(entry)) return "last size is not a multiple of 32";
-  if (Find(checkpoint, ScaleName(entry.name)) != nullptr) return "NAME.weight_scale is taken";
-  return nullptr;
-}
-
-template <typename Predicate>
-bool AnyStep(const Plan& plan, const Predicate& predicate) {
-  return std::ranges::any_of(plan.shards,
-                             [&](auto& steps) { return std::ranges::any_of(steps, predicate); });
-}
-
-void WarnOfIdlePatterns(const char* flag, const std::vector<std::string>& patterns, Plan& plan) {
-  for (const std::string& pattern : patterns) {
-    if (AnyStep(plan, [&](const Step& step) { return Matches(pattern, step.source->name); })) {
-      continue;
-    }
-    plan.warnings.push_back(flag + (" '" + pattern + "' matches no tensor"));
-  }
-}
-
-// What was never quantized shows the type that the model had.
-DType OriginalType(const SafetensorsCheckpoint& checkpoint) {
-  const SafetensorsEntry* largest = nullptr;
-  for (const SafetensorsFile& shard : checkpoint.shards()) {
-    for (const SafetensorsEntry& entry : shard.entries()) {
-      if (HoldsValues(entry) && (largest == nullptr || *entry.nbytes() > *largest->nbytes())) {
-        largest = &entry;
-      }
-    }
-  }
-  return largest == nullptr ? DType::kBFloat16 : *largest->dtype();
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Plan> PlanQuantize(const Options& options, const SafetensorsCheckpoint& checkpoint) {
-  Plan plan;
+absl::StatusOr<Plan> PlanQuantize(const Options& options, const SafetensorsCheckpoint& checkpoint,
+                                  std::optional<ModelConfig> config) {
+  if (const auto weights = QuantizedWeights(checkpoint); !weights.empty()) {
+    const SafetensorsEntry& first = *weights.front();
+    return InvalidArgument(checkpoint.FindShard(first.name)->path().string(),
+                           ": already quantized: ", MentionTensor(first.name), " holds ",
+                           first.type);
+  }
+  const std::string input = options.input.string();
+  if (config) SW_RETURN_IF_ERROR(CheckNotQuantized(*config), input + ": config.json");
+  const Request request = {options.element.value_or(MxElement::kE4M3), options.include,
+                           options.exclude, options.trust_names};
+  SW_ASSIGN_OR_RETURN(const Selection selection, SelectWeights(request, checkpoint, config), input);
+
+  Plan plan{.config = std::move(config), .warnings = selection.warnings};
+  if (plan.config) AddQuantizationConfig(selection, *plan.config);
+  auto choice = selection.choices.begin();
   for (const SafetensorsFile& shard : checkpoint.shards()) {
-    std::vector<Step>& steps = plan.shards.emplace_back();
+    auto& [steps, metadata] = plan.shards.emplace_back();
+    metadata = WithoutRecordedTypes(shard.metadata());
     for (const SafetensorsEntry& entry : shard.entries()) {
-      if (IsQuantizedWeight(checkpoint, entry)) {
-        return InvalidArgument(shard.path().string(),
-                               ": already quantized: ", MentionTensor(entry.name), " holds ",
-                               entry.type);
-      }
-      if (const char* reason = ReasonToSkip(options, checkpoint, entry)) {
+      if (const char* reason = choice++->reason) {
         steps.push_back({&entry, Action::kSkip, reason});
       } else {
-        steps.push_back({&entry, Action::kQuantize, "", *entry.dtype(),
-                         options.element.value_or(MxElement::kE4M3)});
+        steps.push_back({&entry, Action::kQuantize, "", *entry.dtype(), request.element});
+        RecordType(entry.name, *entry.dtype(), metadata);
       }
     }
-  }
-  WarnOfIdlePatterns("--include", options.include, plan);
-  WarnOfIdlePatterns("--exclude", options.exclude, plan);
-  if (!AnyStep(plan, [](const Step& step) { return step.action == Action::kQuantize; })) {
-    plan.warnings.emplace_back("no tensor qualifies, so the output is a copy");
   }
   return plan;
 }
 
-absl::StatusOr<Plan> PlanDequantize(const Options& options,
-                                    const SafetensorsCheckpoint& checkpoint) {
-  const DType dtype = options.dtype.value_or(OriginalType(checkpoint));
-  Plan plan;
+absl::StatusOr<Plan> PlanDequantize(const Options& options, const SafetensorsCheckpoint& checkpoint,
+                                    std::optional<ModelConfig> config) {
+  const std::vector<const SafetensorsEntry*> weights = QuantizedWeights(checkpoint);
+  if (weights.empty()) {
+    return InvalidArgument(options.input.string(),
+                           ": not quantized: no NAME.weight or NAME.weight_packed has MX elements "
+                           "and a NAME.weight_scale");
+  }
+  for (const SafetensorsEntry* weight : weights) {
+    if (MxWeightElement(checkpoint, *weight)) continue;
+    return InvalidArgument(checkpoint.FindShard(weight->name)->path().string(), ": ",
+                           MentionTensor(weight->name),
+                           " is quantized, but not as MXFP8 or MXFP4 with one U8 or F8_E8M0 "
+                           "NAME.weight_scale for each 32 elements");
+  }
+
+  const DType guess = TypeOfModel(checkpoint, config);
+  Plan plan{std::move(config)};
+  if (plan.config) RemoveQuantizationConfig(*plan.config);
   for (const SafetensorsFile& shard : checkpoint.shards()) {
-    std::vector<Step>& steps = plan.shards.emplace_back();
+    auto& [steps, metadata] = plan.shards.emplace_back();
+    metadata = WithoutRecordedTypes(shard.metadata());
     for (const SafetensorsEntry& entry : shard.entries()) {
       if (const std::optional<MxElement> element = MxWeightElement(checkpoint, entry)) {
-        steps.push_back({&entry, Action::kDequantize, "", dtype, *element});
-      } else if (IsQuantizedWeight(checkpoint, entry)) {
-        return InvalidArgument(shard.path().string(), ": ", MentionTensor(entry.name),
-                               " is quantized, but not as MXFP8 or MXFP4, which have one U8 or "
-                               "F8_E8M0 weight_scale for each 32 elements");
+        steps.push_back({&entry, Action::kDequantize, "", guess, *element});
+        SW_RETURN_IF_ERROR(ChooseType(options, checkpoint, steps.back(), plan.warnings));
       } else if (!IsMxScale(checkpoint, entry)) {
         steps.push_back({&entry, Action::kSkip, "not quantized"});
       }
     }
   }
-  if (AnyStep(plan, [](const Step& step) { return step.action == Action::kDequantize; })) {
-    return plan;
-  }
-  return InvalidArgument(options.input.string(),
-                         ": not quantized: no NAME.weight or NAME.weight_packed has MX elements "
-                         "and a NAME.weight_scale");
+  return plan;
 }
 
 std::vector<SafetensorsEntry> OutputsOf(const Step& step) {

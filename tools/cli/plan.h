@@ -1,9 +1,10 @@
-// Decides what happens to each tensor, from the headers alone.
+// Decides what happens to each tensor and to config.json, before anything is written.
 
 #ifndef STRIDEWISE_TOOLS_CLI_PLAN_H_
 #define STRIDEWISE_TOOLS_CLI_PLAN_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "stridewise/core/base/dtype.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/entry.h"
+#include "stridewise/tools/cli/model_config.h"
 #include "stridewise/tools/cli/options.h"
 
 namespace stridewise::cli {
@@ -27,17 +29,25 @@ struct Step {
 };
 
 struct Plan {
-  // The steps of each shard, in order. A scale that is dequantized has no step of its own.
-  std::vector<std::vector<Step>> shards;
-  std::vector<std::string> warnings;
+  struct Shard {
+    std::vector<Step> steps;  // In order. A scale that is dequantized has no step of its own.
+    SafetensorsMetadata metadata;
+  };
+
+  std::optional<ModelConfig> config;  // As it is to be written.
+  std::vector<Shard> shards = {};
+  std::vector<std::string> warnings = {};
 };
 
-// Refuses a checkpoint that is already quantized.
-absl::StatusOr<Plan> PlanQuantize(const Options& options, const SafetensorsCheckpoint& checkpoint);
+// Refuses a checkpoint that is already quantized, and whatever SelectWeights refuses. `config` is
+// the input folder's config.json, if there is one.
+absl::StatusOr<Plan> PlanQuantize(const Options& options, const SafetensorsCheckpoint& checkpoint,
+                                  std::optional<ModelConfig> config);
 
-// Refuses a checkpoint that has no MX weight, or that has a weight in another quantized format.
-absl::StatusOr<Plan> PlanDequantize(const Options& options,
-                                    const SafetensorsCheckpoint& checkpoint);
+// Refuses a checkpoint that has no MX weight, that has a weight in another quantized format, or
+// whose values are too large for the type in `options`.
+absl::StatusOr<Plan> PlanDequantize(const Options& options, const SafetensorsCheckpoint& checkpoint,
+                                    std::optional<ModelConfig> config);
 
 // The tensors that a step writes: the weight, then any scales.
 std::vector<SafetensorsEntry> OutputsOf(const Step& step);

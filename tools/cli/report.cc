@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -146,6 +147,34 @@ double BytesPerSecond(const Conversion& conversion) {
   return static_cast<double>(conversion.input_bytes) / conversion.seconds;
 }
 
+// Of the tensors that were copied as they are.
+struct SkippedBytes {
+  int64_t total = 0;
+  std::map<std::string_view, int64_t> by_reason;
+  int64_t others = 0;  // Of those that were not.
+};
+
+SkippedBytes CountSkipped(const Conversion& conversion) {
+  SkippedBytes skipped;
+  for (const auto& [step, deviation] : conversion.rows) {
+    const int64_t nbytes = *step.source->nbytes();
+    (step.action == Action::kSkip ? skipped.total : skipped.others) += nbytes;
+    if (step.action == Action::kSkip) skipped.by_reason[step.reason] += nbytes;
+  }
+  return skipped;
+}
+
+void PrintIfMostWasSkipped(const SkippedBytes& skipped) {
+  if (skipped.total <= skipped.others) return;
+  const auto percent = [&](int64_t nbytes) {
+    return 100 * static_cast<double>(nbytes) / static_cast<double>(skipped.total + skipped.others);
+  };
+  const auto& [reason, nbytes] =
+      *std::ranges::max_element(skipped.by_reason, {}, [](auto& pair) { return pair.second; });
+  absl::PrintF("Most bytes, %.0f%%, were passed through. The main reason, for %.0f%%: %s.\n",
+               percent(skipped.total), percent(nbytes), reason);
+}
+
 void PrintConversionText(const Options& options, const Conversion& conversion) {
   TensorTable table;
   for (const Conversion::Row& row : conversion.rows) table.Fit(*row.step.source);
@@ -162,7 +191,9 @@ void PrintConversionText(const Options& options, const Conversion& conversion) {
   if (quantized && converted > 0 && overall.finite()) {
     absl::PrintF(" with a relative RMS error of %.2f%%", 100 * overall.relative());
   }
-  absl::PrintF(".\nWrote %s: %s to %s in %.2f s, %s/s.\n",
+  absl::PrintF(".\n");
+  if (quantized) PrintIfMostWasSkipped(CountSkipped(conversion));
+  absl::PrintF("Wrote %s: %s to %s in %.2f s, %s/s.\n",
                internal::Printable(options.output.string()),
                support::FormatBytes(static_cast<double>(conversion.input_bytes)),
                support::FormatBytes(static_cast<double>(conversion.output_bytes)),
@@ -184,13 +215,14 @@ void PrintConversionJson(const Options& options, const Conversion& conversion) {
   "output": %s,
   "input_bytes": %d,
   "output_bytes": %d,
+  "skipped_bytes": %d,
   "seconds": %.6f,
   "bytes_per_second": %.0f
 }
 )",
                absl::StrJoin(warnings, ", "), Quote(options.input.string()),
                Quote(options.output.string()), conversion.input_bytes, conversion.output_bytes,
-               conversion.seconds, BytesPerSecond(conversion));
+               CountSkipped(conversion).total, conversion.seconds, BytesPerSecond(conversion));
 }
 
 }  // namespace

@@ -12,7 +12,8 @@
 #include "stridewise/core/ops/context.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/safetensors/writer.h"
-#include "stridewise/tools/cli/names.h"
+#include "stridewise/tools/cli/checkpoint/names.h"
+#include "stridewise/tools/cli/checkpoint/value_range.h"
 #include "stridewise/tools/support/interrupt.h"
 
 namespace stridewise::cli {
@@ -65,6 +66,16 @@ absl::StatusOr<MxTensor> MxRun(const Storage& codes, MxElement element, const St
   SW_ASSIGN_OR_RETURN(Tensor scale_run,
                       Run(scales, DType::kUInt8, start / kMxBlockSize, count / kMxBlockSize));
   return MxTensor{std::move(code_run), std::move(scale_run)};
+}
+
+// Applies one of value_range.h's corrections to `target`: the codes of `mx`, or its decoded values.
+absl::Status KeepFinite(void (*correct)(const MxBlocks&, DType, std::byte*), const MxTensor& mx,
+                        DType dtype, const Tensor& target) {
+  SW_ASSIGN_OR_RETURN(const ReadPin codes, mx.data.PinRead());
+  SW_ASSIGN_OR_RETURN(const ReadPin scales, mx.scales.PinRead());
+  SW_ASSIGN_OR_RETURN(const WritePin bytes, target.PinWrite());
+  correct({mx.element(), codes.data(), scales.data(), mx.scales.numel()}, dtype, bytes.data());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Deviation> Measure(const Tensor& values, const MxTensor& mx) {
@@ -124,6 +135,7 @@ class Worker {
       SW_ASSIGN_OR_RETURN(const Tensor values, input.Narrow(0, start, count));
       SW_ASSIGN_OR_RETURN(const MxTensor mx, output(start, count));
       SW_RETURN_IF_ERROR(QuantizeMxInto(context_, mx, values, {step.element}));
+      SW_RETURN_IF_ERROR(KeepFinite(LowerCodesAtEdge, mx, step.value_dtype, mx.data));
       SW_ASSIGN_OR_RETURN(const Deviation deviation, Measure(values, mx));
       piece.deviation += deviation;
     }
@@ -144,6 +156,7 @@ class Worker {
                         MxRun(codes.storage(), step.element, scales.storage(), start, count));
     SW_ASSIGN_OR_RETURN(const Tensor values, Run(result_, step.value_dtype, 0, count));
     SW_RETURN_IF_ERROR(DequantizeMxInto(context_, values, mx));
+    SW_RETURN_IF_ERROR(KeepFinite(SaturateValuesAtEdge, mx, step.value_dtype, values));
     scale_shard.Evict(mx.scales);
     return writer_.Write(context_, UnpackedName(step.source->name), values, start);
   }

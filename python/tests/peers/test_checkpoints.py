@@ -79,7 +79,7 @@ def test_every_other_tensor_passes_through(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:You passed `quantization_config`")
-@pytest.mark.parametrize("dequantize", [False, True], ids=["compressed", "dequantized"])
+@pytest.mark.parametrize("lazy", [False, True], ids=["plain", "lazy"])
 @pytest.mark.parametrize(
     ("tied", "shard_size", "flags", "count"),
     [
@@ -89,9 +89,7 @@ def test_every_other_tensor_passes_through(tmp_path):
     ],
     ids=["tied", "sharded", "everything"],
 )
-def test_a_folder_loads_through_compressed_tensors(
-    tmp_path, tied, shard_size, flags, count, dequantize
-):
+def test_a_folder_loads_through_compressed_tensors(tmp_path, tied, shard_size, flags, count, lazy):
     torch.manual_seed(0)
     # 72 is no multiple of 32, so each down_proj is a Linear that the config must ignore.
     config = LlamaConfig(
@@ -109,12 +107,11 @@ def test_a_folder_loads_through_compressed_tensors(
     stridewise("quantize", source, "-o", quantized, *flags)
     stridewise("dequantize", quantized, "-o", restored)
 
-    options = (
-        {"quantization_config": CompressedTensorsConfig(dequantize=True)} if dequantize else {}
-    )
+    lazily = {"quantization_config": CompressedTensorsConfig(dequantize=False)}
+    options = lazily if lazy else {}
     theirs = AutoModelForCausalLM.from_pretrained(quantized, **options)
     ours = AutoModelForCausalLM.from_pretrained(restored)
-    # The first call is also what makes compressed-tensors decompress.
+    # The first call is also what decodes lazily.
     assert torch.equal(theirs(PROMPT).logits, ours(PROMPT).logits)
 
     packed, loaded = load_folder(quantized), theirs.state_dict()
@@ -124,6 +121,30 @@ def test_a_folder_loads_through_compressed_tensors(
         assert torch.equal(weight.double(), wanted.double()), name
         assert torch.equal(loaded[name], weight), name
     assert (restored / "config.json").read_bytes() == (source / "config.json").read_bytes()
+
+
+def test_a_dequantized_folder_keeps_its_transforms_and_loads(tmp_path):
+    config = LlamaConfig(
+        vocab_size=100,
+        hidden_size=64,
+        intermediate_size=64,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+    )
+    source, quantized, restored = tmp_path / "source", tmp_path / "mxfp8", tmp_path / "restored"
+    AutoModelForCausalLM.from_config(config).save_pretrained(source)
+    stridewise("quantize", source, "-o", quantized)
+    settings = json.loads((quantized / "config.json").read_text())
+    transforms = {"config_groups": {"u": {"type": "hadamard", "apply": []}}}
+    settings["quantization_config"]["transform_config"] = transforms
+    (quantized / "config.json").write_text(json.dumps(settings))
+
+    stridewise("dequantize", quantized, "-o", restored)
+
+    kept = json.loads((restored / "config.json").read_text())["quantization_config"]
+    assert (kept["transform_config"], kept["config_groups"]) == (transforms, {})
+    loaded = AutoModelForCausalLM.from_pretrained(restored).state_dict()
+    torch.testing.assert_close(dict(loaded), load_folder(restored), rtol=0, atol=0)
 
 
 def test_mxfp4_has_torchaos_bytes_and_the_reported_error(tmp_path):

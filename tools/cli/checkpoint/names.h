@@ -1,8 +1,7 @@
-// What the name of a tensor says about it. A checkpoint does not record the class of a module, so
-// the naming habits of published models are all there is to go by.
+// What the name of a tensor says about it, by the naming habits of published models.
 
-#ifndef STRIDEWISE_TOOLS_CLI_NAMES_H_
-#define STRIDEWISE_TOOLS_CLI_NAMES_H_
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_NAMES_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_NAMES_H_
 
 #include <array>
 #include <cstdint>
@@ -33,9 +32,12 @@ std::string ScaleName(std::string_view weight_name);
 
 Role RoleOf(std::string_view module);
 
+// Whether it is named as PEFT names the tensors of an adapter, or as any LoRA is.
+bool IsAdapterTensor(std::string_view name);
+
 // Whether the shell glob `pattern` matches one or more whole dot-separated parts of `name`.
 bool Matches(std::string_view pattern, std::string_view name);
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_NAMES_H_
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_NAMES_H_

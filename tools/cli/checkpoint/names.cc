@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/names.h"
+#include "stridewise/tools/cli/checkpoint/names.h"
 
 #include <fnmatch.h>
 
@@ -50,6 +50,12 @@ Role RoleOf(std::string_view module) {
   if (MatchesAny({"*[Nn]orm*", "ln", "ln[_0-9]*"}, leaf)) return Role::kNorm;
   if (MatchesAny({"gate", "router", "shared_expert_gate"}, module)) return Role::kRouter;
   return Role::kProjection;
+}
+
+bool IsAdapterTensor(std::string_view name) {
+  return name.starts_with("base_model.model.") || name == "prompt_embeddings" ||
+         (name.find("lora") != std::string_view::npos &&
+          MatchesAny({"lora_[AB]", "lora[_.]down", "lora[_.]up"}, name));
 }
 
 bool Matches(std::string_view pattern, std::string_view name) {

@@ -1,0 +1,93 @@
+load("//proptest:defs.bzl", "sw_property")
+load("//tools/build:defs.bzl", "sw_library", "sw_test")
+
+genrule(
+    name = "architectures_header",
+    srcs = ["architectures.tsv"],
+    outs = ["architectures.h"],
+    cmd = """(printf 'inline constexpr char kArchitectures[] = R"tsv('; cat $<; echo ')tsv";') >$@""",
+)
+
+sw_library(
+    name = "architecture_table",
+    srcs = ["architecture_table.cc"],
+    hdrs = [
+        "architecture_table.h",
+        "architectures.h",
+    ],
+    cold = True,
+    deps = ["@abseil-cpp//absl/strings"],
+)
+
+sw_library(
+    name = "value_range",
+    srcs = ["value_range.cc"],
+    hdrs = ["value_range.h"],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = [
+        "//core/base:dtype",
+        "//core/numeric",
+    ],
+)
+
+_PARTS = [
+    "loader",
+    "names",
+    "quantization_config",
+    "quantized_tensors",
+    "selection",
+    "value_types",
+]
+
+sw_library(
+    name = "checkpoint",
+    srcs = [part + ".cc" for part in _PARTS],
+    hdrs = [part + ".h" for part in _PARTS],
+    cold = True,
+    visibility = ["//tools/cli:__pkg__"],
+    deps = [
+        ":architecture_table",
+        ":value_range",
+        "//core/base:dtype",
+        "//core/base:status",
+        "//core/internal:json",
+        "//core/internal:json_writer",
+        "//core/mx",
+        "//core/numeric",
+        "//core/ops",
+        "//core/safetensors",
+        "//tools/cli:model_config",
+        "//tools/support:interrupt",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_property(
+    name = "finite_values_stay_finite",
+    deps = [
+        ":value_range",
+        "//core/base:dtype",
+        "//core/numeric",
+    ],
+)
+
+sw_test(
+    name = "checkpoint_test",
+    srcs = [
+        "loader_test.cc",
+        "selection_test.cc",
+        "value_types_test.cc",
+    ],
+    deps = [
+        ":architecture_table",
+        ":checkpoint",
+        "//core/mx",
+        "//core/ops",
+        "//core/safetensors",
+        "//core/testing",
+        "//tools/cli:cli_fixture",
+        "//tools/cli:model_config",
+    ],
+)

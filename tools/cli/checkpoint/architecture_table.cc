@@ -1,0 +1,150 @@
+#include "stridewise/tools/cli/checkpoint/architecture_table.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <regex>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "stridewise/tools/cli/checkpoint/architectures.h"
+
+namespace stridewise::cli {
+namespace {
+
+using Fields = std::vector<std::string_view>;
+
+// In the order of their enumerations.
+constexpr std::array kModuleWords = {"linear", "embedding", "tied", "other", "float32", "rebuilt"};
+constexpr std::array kRuleWords = {"rename", "split", "stack", "convert"};
+
+template <typename Enum, size_t kSize>
+std::optional<Enum> EnumOf(const std::array<const char*, kSize>& words, std::string_view word) {
+  const auto found = std::ranges::find(words, word);
+  if (found == words.end()) return std::nullopt;
+  return static_cast<Enum>(found - words.begin());
+}
+
+std::string_view FirstLine(std::string_view text) { return text.substr(0, text.find('\n')); }
+
+// The comment that opens the table, then the lines of each architecture.
+Fields Blocks() { return absl::StrSplit(kArchitectures, "\n\n"); }
+
+Fields TypesOf(std::string_view block) {
+  const Fields fields = absl::StrSplit(FirstLine(block), '\t');
+  return {fields.begin() + 1, fields.end()};
+}
+
+void AddLine(std::string_view line, Architecture& architecture) {
+  Fields fields = absl::StrSplit(line, '\t');
+  const std::string_view word = fields.front();
+  fields.erase(fields.begin());
+  if (const auto kind = EnumOf<ModuleKind>(kModuleWords, word)) {
+    for (const std::string_view module : fields) {
+      architecture.kinds[module] = std::max(architecture.kinds[module], *kind);
+    }
+  } else if (const auto rule = EnumOf<Rule::Kind>(kRuleWords, word)) {
+    const auto scope = fields[0] == "*" ? std::nullopt : std::optional(fields[0]);
+    architecture.classes.back().rules.emplace_back(*rule, scope, fields[1], fields[2],
+                                                   Fields(fields.begin() + 3, fields.end()));
+  } else if (word == "nest") {
+    architecture.classes.back().nested.push_back({fields[0], fields[1], fields[2]});
+  } else if (word == "class") {
+    architecture.classes.push_back({fields[0]});
+  } else if (word == "optional") {
+    architecture.optional = fields;
+  } else if (word == "lazy") {
+    architecture.lazy = fields;
+  } else if (word == "needs") {
+    architecture.needs = fields;
+  } else if (word == "demands") {
+    architecture.demands = fields;
+  } else if (word == "part") {
+    architecture.parts = fields;
+  }
+}
+
+// The length of the part of `name` that names the module `scope`, with or without `base_prefix`.
+std::optional<size_t> ScopeLength(std::string_view name, std::string_view base_prefix,
+                                  std::string_view scope) {
+  const std::string inner = absl::StrCat(scope, scope.empty() ? "" : ".");
+  const std::string outer = absl::StrCat(base_prefix, base_prefix.empty() ? "" : ".", inner);
+  if (name.starts_with(outer)) return outer.size();
+  if (name.starts_with(inner)) return inner.size();
+  return std::nullopt;
+}
+
+}  // namespace
+
+struct Rule::Patterns {
+  std::regex wanted;
+  std::optional<std::regex> not_after;
+
+  bool Search(const char* begin, const char* end, std::cmatch& match) const {
+    auto flags = std::regex_constants::match_default;
+    for (const char* from = begin; from < end && std::regex_search(from, end, match, wanted, flags);
+         from = match[0].first + 1) {
+      if (!not_after || !std::regex_search(begin, match[0].first, *not_after)) return true;
+      flags = std::regex_constants::match_prev_avail;
+    }
+    return false;
+  }
+};
+
+Rule::Rule(Kind kind, std::optional<std::string_view> scope, std::string_view not_after,
+           std::string_view pattern, std::vector<std::string_view> targets)
+    : kind_(kind), scope_(scope), targets_(std::move(targets)) {
+  Patterns patterns{std::regex(pattern.begin(), pattern.end()), std::nullopt};
+  if (!not_after.empty()) patterns.not_after.emplace(absl::StrCat("(?:", not_after, ")$"));
+  patterns_ = std::make_shared<const Patterns>(std::move(patterns));
+}
+
+std::vector<std::string> Rule::Apply(std::string_view name, std::string_view base_prefix) const {
+  const std::optional<size_t> start = scope_ ? ScopeLength(name, base_prefix, *scope_) : 0;
+  const char* end = name.data() + name.size();
+  std::cmatch match;
+  if (!start || !patterns_->Search(name.data() + *start, end, match)) return {};
+
+  const auto first_group = std::find_if(match.begin() + 1, match.end(),
+                                        [](const std::csub_match& part) { return part.matched; });
+  const std::string group = first_group == match.end() ? "" : first_group->str();
+  std::vector<std::string> names;
+  for (const std::string_view target : targets_) {
+    names.push_back(absl::StrCat(std::string_view(name.data(), match[0].first),
+                                 absl::StrReplaceAll(target, {{"\\1", group}}),
+                                 std::string_view(match[0].second, end)));
+  }
+  return names;
+}
+
+std::optional<Architecture> FindArchitecture(std::string_view model_type) {
+  for (const std::string_view block : Blocks()) {
+    if (std::ranges::count(TypesOf(block), model_type) == 0) continue;
+    Architecture architecture;
+    for (const std::string_view line : absl::StrSplit(block, '\n')) AddLine(line, architecture);
+    return architecture;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string_view> KnownModelTypes() {
+  Fields types;
+  for (const std::string_view block : Blocks()) {
+    for (const std::string_view type : TypesOf(block)) types.push_back(type);
+  }
+  return types;
+}
+
+std::string_view LoaderVersion() {
+  const std::string_view comment = FirstLine(kArchitectures);
+  return comment.substr(comment.rfind("transformers"));
+}
+
+}  // namespace stridewise::cli

@@ -1,0 +1,214 @@
+#include "stridewise/tools/cli/checkpoint/loader.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "stridewise/tools/cli/checkpoint/names.h"
+
+namespace stridewise::cli {
+namespace {
+
+// Past these a model or a tensor counts as unknown. Published ones are far below both, and
+// std::regex takes stack in proportion to the length of a name.
+constexpr int kMaxDepth = 4;
+constexpr size_t kMaxNameBytes = 512;
+
+std::string Join(std::string_view path, std::string_view name) {
+  return absl::StrCat(path, path.empty() || name.empty() ? "" : ".", name);
+}
+
+// What follows the module `path` in `name`, if `name` lies inside it.
+std::optional<std::string_view> Inside(std::string_view path, std::string_view name) {
+  if (path.empty() || (absl::ConsumePrefix(&name, path) && absl::ConsumePrefix(&name, "."))) {
+    return name;
+  }
+  return std::nullopt;
+}
+
+std::string Renamed(const ModelClass& model, std::string name) {
+  for (const Rule& rule : model.rules) {
+    if (rule.kind() != Rule::kRename) continue;
+    std::vector<std::string> names = rule.Apply(name, model.base_prefix);
+    if (!names.empty()) name = std::move(names.front());
+  }
+  return name;
+}
+
+// The parameters that a tensor becomes in one class. After the renamings, at most one rule applies.
+std::vector<std::string> ParametersOf(const ModelClass& model, std::string_view tensor_name,
+                                      Destination& destination) {
+  const auto at_best = [&](Scales scales) {
+    destination.scales = std::max(destination.scales, scales);
+  };
+  const std::string name = Renamed(model, std::string(tensor_name));
+  if (Renamed(model, ScaleName(tensor_name)) != ScaleName(name)) at_best(Scales::kLost);
+  for (const Rule& rule : model.rules) {
+    if (rule.kind() == Rule::kRename) continue;
+    std::vector<std::string> names = rule.Apply(name, model.base_prefix);
+    if (names.empty()) continue;
+    at_best(rule.kind() == Rule::kStack   ? Scales::kStacked
+            : rule.kind() == Rule::kSplit ? Scales::kLazyOnly
+                                          : Scales::kLost);
+    if (ModuleOf(name) && rule.Apply(ScaleName(name), model.base_prefix).empty()) {
+      destination.decoded_as_expert = true;
+    }
+    return names;
+  }
+  return {name};
+}
+
+std::optional<ModelConfig> NestedConfig(std::optional<ModelConfig> config, std::string_view key) {
+  for (const std::string_view level : absl::StrSplit(key, '.')) {
+    if (config) config = config->ObjectOf(level);
+  }
+  return config;
+}
+
+}  // namespace
+
+bool HidesScales(std::string_view module) {
+  const std::string parts = absl::StrCat(module, ".");
+  return std::ranges::any_of(
+      std::array{"", "_global_scale", "_packed", "_scale", "_shape", "_zero_point"},
+      [&](const char* suffix) {
+        return absl::StrContains(parts, absl::StrCat("weight", suffix, "."));
+      });
+}
+
+std::string WithoutIndices(std::string_view name) {
+  std::vector<std::string_view> parts = absl::StrSplit(name, '.');
+  for (std::string_view& part : parts) {
+    if (!part.empty() && std::ranges::all_of(part, absl::ascii_isdigit)) part = "#";
+  }
+  return absl::StrJoin(parts, ".");
+}
+
+std::optional<Loader> Loader::For(const ModelConfig& config) {
+  const std::unique_ptr<Loader> loader = Make(config, "", 0);
+  if (loader == nullptr) return std::nullopt;
+  return std::move(*loader);
+}
+
+std::unique_ptr<Loader> Loader::Make(const std::optional<ModelConfig>& config,
+                                     std::string_view default_type, int depth) {
+  const std::string_view type = config ? config->StringOf("model_type") : "";
+  std::optional<Architecture> architecture = FindArchitecture(type.empty() ? default_type : type);
+  if (!architecture || depth > kMaxDepth) return nullptr;
+  std::unique_ptr<Loader> loader(new Loader(*std::move(architecture), depth));
+  for (const ModelClass& model : loader->architecture_.classes) {
+    for (const NestedModel& nested : model.nested) {
+      if (loader->nested_.contains(nested.key)) continue;
+      loader->nested_[nested.key] =
+          Make(NestedConfig(config, nested.key), nested.default_type, depth + 1);
+    }
+  }
+  return loader;
+}
+
+Destination Loader::Follow(std::string_view tensor_name) const {
+  if (tensor_name.size() > kMaxNameBytes) return {ModuleKind::kUnknown};
+  Destination destination;
+  Trace(tensor_name, "", destination);
+  if (std::ranges::any_of(destination.modules, HidesScales)) {
+    destination.scales = std::max(destination.scales, Scales::kLazyOnly);
+  }
+  return destination;
+}
+
+void Loader::Trace(std::string_view tensor_name, const std::string& path,
+                   Destination& destination) const {
+  for (const ModelClass& model : architecture_.classes) {
+    for (const std::string& parameter : ParametersOf(model, tensor_name, destination)) {
+      const std::string_view bare = Inside(model.base_prefix, parameter).value_or(parameter);
+      if (depth_ > 0) {
+        const std::string_view prefix = bare.size() < parameter.size() ? model.base_prefix : "";
+        Place(model, bare, Join(path, prefix), destination);
+      } else {
+        // Only the outermost model has its prefix added or removed.
+        Place(model, bare, "", destination);
+        Place(model, bare, std::string(model.base_prefix), destination);
+      }
+    }
+  }
+}
+
+void Loader::Place(const ModelClass& model, std::string_view parameter, const std::string& path,
+                   Destination& destination) const {
+  for (const NestedModel& nested : model.nested) {
+    const std::optional<std::string_view> rest = Inside(nested.path, parameter);
+    if (!rest) continue;
+    if (const std::unique_ptr<Loader>& loader = nested_.at(nested.key)) {
+      loader->Trace(*rest, Join(path, nested.path), destination);
+    } else {
+      destination.kind = ModuleKind::kUnknown;
+    }
+    return;
+  }
+  const std::string_view module = parameter.substr(0, parameter.rfind('.'));
+  const std::string listed_as = WithoutIndices(module);
+  destination.needed_unpacked |= std::ranges::count(architecture_.needs, listed_as) > 0;
+  const auto found = architecture_.kinds.find(listed_as);
+  if (found != architecture_.kinds.end()) {
+    destination.kind = std::max(destination.kind, found->second);
+  }
+  if (ModuleOf(parameter)) destination.modules.insert(Join(path, module));
+}
+
+std::set<std::string> Loader::OptionalModules() const {
+  std::set<std::string> modules;
+  for (const ModelClass& model : architecture_.classes) {
+    const auto add = [&](std::string_view module) {
+      modules.insert({std::string(module), Join(model.base_prefix, module)});
+    };
+    std::ranges::for_each(architecture_.optional, add);
+    for (const auto& [module, kind] : architecture_.kinds) {
+      if (kind == ModuleKind::kTied) add(module);
+    }
+    for (const NestedModel& nested : model.nested) {
+      const std::unique_ptr<Loader>& loader = nested_.at(nested.key);
+      for (const auto& module : loader ? loader->OptionalModules() : std::set<std::string>{"*"}) {
+        add(Join(WithoutIndices(nested.path), module));
+      }
+    }
+  }
+  return modules;
+}
+
+std::vector<const Architecture*> Loader::Architectures() const {
+  std::vector<const Architecture*> all = {&architecture_};
+  for (const auto& [key, loader] : nested_) {
+    if (loader != nullptr) std::ranges::copy(loader->Architectures(), std::back_inserter(all));
+  }
+  return all;
+}
+
+bool Loader::CanDecodeOnLoad(std::string_view type) const {
+  return std::ranges::none_of(Architectures(), [&](const Architecture* architecture) {
+    return std::ranges::count(architecture->lazy, type) > 0;
+  });
+}
+
+std::vector<std::string_view> Loader::Demands() const {
+  std::vector<std::string_view> suffixes;
+  for (const Architecture* architecture : Architectures()) {
+    std::ranges::copy(architecture->demands, std::back_inserter(suffixes));
+  }
+  return suffixes;
+}
+
+}  // namespace stridewise::cli

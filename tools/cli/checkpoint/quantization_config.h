@@ -1,0 +1,24 @@
+// The member quantization_config of a config.json, which tells a loader about the scales.
+
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_QUANTIZATION_CONFIG_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_QUANTIZATION_CONFIG_H_
+
+#include "absl/status/status.h"
+#include "stridewise/tools/cli/checkpoint/selection.h"
+#include "stridewise/tools/cli/model_config.h"
+
+namespace stridewise::cli {
+
+// InvalidArgument if the model is described as quantized.
+absl::Status CheckNotQuantized(const ModelConfig& config);
+
+// In compressed-tensors' terms. Does nothing if nothing is quantized.
+void AddQuantizationConfig(const Selection& selection, ModelConfig& config);
+
+// Removes what describes quantized weights. What applies to plain weights too, such as a rotation
+// of the activations or a quantized key-value cache, stays.
+void RemoveQuantizationConfig(ModelConfig& config);
+
+}  // namespace stridewise::cli
+
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_QUANTIZATION_CONFIG_H_

@@ -1,0 +1,38 @@
+// Recognises the tensors of a checkpoint that are quantized, from the headers alone.
+
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_QUANTIZED_TENSORS_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_QUANTIZED_TENSORS_H_
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "stridewise/core/numeric/mx_block.h"
+#include "stridewise/core/safetensors/checkpoint.h"
+#include "stridewise/core/safetensors/entry.h"
+
+namespace stridewise::cli {
+
+// Null if there is none.
+const SafetensorsEntry* FindEntry(const SafetensorsCheckpoint& checkpoint, std::string_view name);
+
+// Those of every shard, in order.
+std::vector<const SafetensorsEntry*> EntriesOf(const SafetensorsCheckpoint& checkpoint);
+
+// Whether its type is BF16, F16 or F32.
+bool HoldsValues(const SafetensorsEntry& entry);
+
+// The element format, if `entry` is the data of an MX weight in compressed-tensors' naming.
+std::optional<MxElement> MxWeightElement(const SafetensorsCheckpoint& checkpoint,
+                                         const SafetensorsEntry& entry);
+
+// Whether it holds the scales of such a weight.
+bool IsMxScale(const SafetensorsCheckpoint& checkpoint, const SafetensorsEntry& entry);
+
+// The weights that are quantized in any format and naming. Formats differ in their names but agree
+// in their shape: a matrix of narrow codes, beside a tensor that is called a scale or the like.
+std::vector<const SafetensorsEntry*> QuantizedWeights(const SafetensorsCheckpoint& checkpoint);
+
+}  // namespace stridewise::cli
+
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_QUANTIZED_TENSORS_H_
