@@ -1,0 +1,253 @@
+"""Checks that transformers computes the same from a quantized model as from its dequantized copy.
+
+    python tools/architectures/sweep.py [--baseline PROGRAM] [--results FILE] [CLASS...]
+
+For each class it saves a tiny random model in bfloat16 and float32, and runs `stridewise quantize`
+in each format, with and without --exclude. Outputs and parameters must be equal to the last bit.
+The exit status is 1 if any case has a verdict in capitals.
+"""
+
+import argparse
+import contextlib
+import io
+import itertools
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+import transformers
+from tiny_models import outputs_of, tiny_model
+from transformers.models.auto import modeling_auto
+
+FORMATS = ("mxfp8", "mxfp4")
+DTYPES = ("bfloat16", "float32")
+TEXT_TASKS = ("CAUSAL_LM", "MASKED_LM", "SEQ_TO_SEQ_CAUSAL_LM")
+OTHER_TASKS = ("IMAGE_TEXT_TO_TEXT", "SPEECH_SEQ_2_SEQ", "CTC", "IMAGE_CLASSIFICATION")
+
+
+class Verdict(StrEnum):
+    RIGHT = "right"
+    COPIED = "nothing quantized"
+    REFUSED = "refused"
+    WARNED = "the loader raises, as the command says"
+    NOT_RUN = "not run"  # No tiny model could be built, or saved and loaded unquantized.
+    WRONG = "WRONG"
+    UNWARNED = "THE LOADER RAISES"
+    FALSE_WARNING = "THE WARNING IS UNTRUE"
+    REGRESSED = "THE BASELINE DOES BETTER"
+
+
+@dataclass
+class Case:
+    model: str
+    flags: str
+    verdict: Verdict
+    detail: str = ""
+    baseline: str = ""  # The baseline's verdict, if it was needed or asked for.
+
+
+def classes_for(tasks: Sequence[str]) -> dict[str, list[str]]:
+    """By model type."""
+    classes: dict[str, list[str]] = {}
+    for task in tasks:
+        for model_type, name in getattr(modeling_auto, f"MODEL_{task}MAPPING_NAMES").items():
+            classes.setdefault(model_type, []).append(name if isinstance(name, str) else name[0])
+    return classes
+
+
+def text_classes() -> list[str]:
+    return sorted(set().union(*classes_for([f"FOR_{task}_" for task in TEXT_TASKS]).values()))
+
+
+def all_classes() -> list[str]:
+    """Each language model, then one class of each other type."""
+    text = text_classes()
+    others = classes_for([f"FOR_{task}_" for task in OTHER_TASKS + TEXT_TASKS] + [""])
+    return text + sorted({names[0] for names in others.values()} - set(text))
+
+
+def first_line(error: Exception) -> str:
+    line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {line[:150]}"
+
+
+@dataclass
+class Subject:
+    """A saved model, and the command that is to quantize it."""
+
+    cls: Any
+    inputs: dict[str, Any]
+    source: Path
+    program: str
+
+    def run(self, command: str, source: Path, *flags: str) -> tuple[Path, Any]:
+        """The output, and the report or else the error message."""
+        output = Path(tempfile.mkdtemp(dir=self.source.parent))
+        words = [self.program, command, source, "-o", output, "--json", "--threads=1", *flags]
+        done = subprocess.run(words, capture_output=True, text=True)
+        return output, json.loads(done.stdout) if done.returncode == 0 else done.stderr
+
+    def load(self, folder: Path, **options: Any) -> dict[str, torch.Tensor]:
+        """What the model computes, and its parameters after that call."""
+        with contextlib.redirect_stderr(io.StringIO()):  # compressed-tensors draws progress bars.
+            torch.manual_seed(0)
+            model = self.cls.from_pretrained(folder, **options)
+            outputs = {f"output {i}": t for i, t in enumerate(outputs_of(model, self.inputs))}
+        return outputs | dict(model.state_dict())
+
+    def judge(self, quantized: Path, lazily_too: bool = False) -> tuple[Verdict, str]:
+        copy, report = self.run("dequantize", quantized)
+        if isinstance(report, str):
+            return Verdict.WRONG, report
+        wanted = self.load(copy)
+        try:
+            loads = {"": self.load(quantized)}
+        except Exception as error:
+            return Verdict.UNWARNED, first_line(error)
+        if lazily_too:
+            # This puts the targets and the ignore list to the test. It may raise, and some models
+            # then take another path through their code, so only the parameters count.
+            lazy = transformers.CompressedTensorsConfig(dequantize=False)
+            with contextlib.suppress(Exception):
+                got = self.load(quantized, quantization_config=lazy)
+                outputs = {name: wanted[name] for name in wanted if name.startswith("output ")}
+                loads["with dequantize=False, "] = got | outputs
+        for (how, got), name in itertools.product(loads.items(), wanted):
+            same_type = name in got and got[name].dtype == wanted[name].dtype
+            if not same_type or not torch.equal(got[name], wanted[name]):
+                return Verdict.WRONG, f"{how}{name} differs"
+        return Verdict.RIGHT, ""
+
+    def check(self, flags: list[str], lazily_too: bool = False) -> tuple[Verdict, str, set[str]]:
+        """The verdict, its cause, and the names of the tensors that were quantized."""
+        output, report = self.run("quantize", self.source, *flags)
+        if isinstance(report, str):
+            return Verdict.REFUSED if "--trust-names" in report else Verdict.WRONG, report, set()
+        if not (names := quantized_names(report)):
+            return Verdict.COPIED, "", names
+        verdict, detail = self.judge(output, lazily_too)
+        warning = next((line for line in report["warnings"] if "raises an error" in line), None)
+        if warning is None or verdict == Verdict.WRONG:
+            return verdict, detail, names
+        if verdict == Verdict.RIGHT:
+            return Verdict.FALSE_WARNING, warning, names
+        for remedy in re.findall(r"--\w+ \w+", warning):
+            if self.check(flags + remedy.split())[0] not in (Verdict.RIGHT, Verdict.COPIED):
+                return Verdict.FALSE_WARNING, f"{remedy} is no remedy", names
+        return Verdict.WARNED, warning, names
+
+
+def quantized_names(report: Any) -> set[str]:
+    return {row["name"] for row in report["tensors"] if row["action"] == "quantized"}
+
+
+def layer_of(name: str) -> str:
+    """A pattern for the layer that holds a tensor, or for its module if it is in none."""
+    match = re.match(r".*?\.\d+(?=\.)", name)
+    return match[0] if match else name.removesuffix(".weight")
+
+
+def check_case(subject: Subject, flags: list[str], baseline: str | None) -> tuple[Case, set[str]]:
+    dtype = subject.source.name
+    verdict, detail, names = subject.check(
+        flags, lazily_too=dtype == "bfloat16" and "mxfp8" in flags
+    )
+    case = Case(subject.cls.__name__, " ".join([dtype, *flags]), verdict, detail)
+    if baseline:
+        old = Subject(subject.cls, subject.inputs, subject.source, baseline)
+        output, report = old.run("quantize", subject.source, *flags)
+        more = set() if isinstance(report, str) else quantized_names(report)
+        if more := more - names if verdict == Verdict.RIGHT else more:
+            case.baseline = old.judge(output)[0]
+            if case.baseline == Verdict.RIGHT and not verdict.isupper():
+                case.verdict, case.detail = Verdict.REGRESSED, f"{verdict}; {min(more)}"
+    return case, names
+
+
+def check_model(
+    name: str,
+    program: str = "stridewise",
+    baseline: str | None = None,
+    dtypes: Sequence[str] = DTYPES,
+    exclude: str | None = None,
+    **options: Any,
+) -> Iterator[Case]:
+    """`exclude` is by default a layer drawn at random. `options` are for the configuration."""
+    try:
+        cls = getattr(transformers, name)
+        model, inputs = tiny_model(cls, **options)
+    except Exception as error:
+        yield Case(name, "", Verdict.NOT_RUN, first_line(error))
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        for dtype in sorted(dtypes, reverse=True):  # The widest first, since casts are in place.
+            subject = Subject(cls, inputs, Path(scratch, dtype), program)
+            try:
+                model.to(getattr(torch, dtype)).save_pretrained(subject.source)
+                if any(t.isnan().any() for t in subject.load(subject.source).values()):
+                    raise ValueError("it computes NaN")
+            except Exception as error:
+                yield Case(name, dtype, Verdict.NOT_RUN, first_line(error))
+                continue
+            for element in FORMATS:
+                case, names = check_case(subject, ["--format", element], baseline)
+                yield case
+                if names:
+                    pattern = exclude or layer_of(random.Random(name).choice(sorted(names)))
+                    flags = ["--format", element, "--exclude", pattern]
+                    yield check_case(subject, flags, baseline)[0]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("classes", nargs="*", help="such as LlamaForCausalLM; by default all")
+    parser.add_argument("--program", default="stridewise")
+    parser.add_argument("--baseline", help="an earlier stridewise, which must do no better")
+    parser.add_argument("--dtype", action="append", help="instead of bfloat16 and float32")
+    parser.add_argument("--results", type=Path, help="a file of JSON lines, to add to and resume")
+    arguments = parser.parse_args()
+
+    results = arguments.results
+    lines = results.read_text().splitlines() if results and results.exists() else []
+    cases = [Case(**json.loads(line)) for line in lines]
+    done = {case.model for case in cases}
+    for name in arguments.classes or all_classes():
+        if name in done:
+            continue
+        dtypes = arguments.dtype or DTYPES
+        new = list(check_model(name, arguments.program, arguments.baseline, dtypes))
+        cases += new
+        if results:
+            with results.open("a") as file:
+                file.writelines(json.dumps(asdict(case)) + "\n" for case in new)
+
+    failures = [case for case in cases if case.verdict.isupper()]
+    for case in failures:
+        print(f"{case.model} {case.flags}: {case.verdict}: {case.detail}")
+    for verdict, count in Counter(case.verdict for case in cases).most_common():
+        models = {case.model for case in cases if case.verdict == verdict}
+        print(f"{count:5} cases of {len(models):3} classes: {verdict}")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    huggingface_hub.constants.HF_HUB_OFFLINE = True  # A few defaults name a published model.
+    os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    transformers.logging.disable_progress_bar()
+    sys.exit(main())
