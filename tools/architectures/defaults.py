@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from transformers import CONFIG_MAPPING
+from transformers import AutoConfig
 
 # For fields whose default is None although the model needs a value.
 REQUIRED: dict[str, Any] = {
@@ -85,8 +85,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
 def stand_in_for_timm(key: str, original: Any) -> Any:
     """A nested model that transformers builds without the timm library."""
     if key == "backbone_config":
-        return CONFIG_MAPPING["resnet"](out_features=["stage2", "stage3", "stage4"])
-    tower = CONFIG_MAPPING["vit"](model_args={"embed_dim": 768})
+        return AutoConfig.for_model("resnet", out_features=["stage2", "stage3", "stage4"])
+    tower = AutoConfig.for_model("vit", model_args={"embed_dim": 768})
     for field, value in vars(original).items():
         vars(tower).setdefault(field, value)
     return tower

@@ -10,6 +10,7 @@ rules by which it renames a checkpoint's tensors. architecture_table.h describes
 import contextlib
 import importlib
 import itertools
+import logging
 import pkgutil
 import re
 import sys
@@ -176,15 +177,16 @@ class Model:
         pending = list({template(name): name for name in self.modules}.values())
         while pending:
             name = pending.pop()
-            owner = owners[max((path for path in owners if is_within(name, path)), key=len)]
+            owner: Any = owners[max((path for path in owners if is_within(name, path)), key=len)]
             try:
                 with torch.no_grad():
                     owner._init_weights(self.modules[name])
             except AttributeError as error:
                 if error.name != "weight" or error.obj not in weights:
                     raise
-                error.obj._parameters["weight"] = weights.pop(error.obj)
-                read.add(names[error.obj])
+                linear: Any = error.obj
+                linear.weight = weights.pop(linear)
+                read.add(names[linear])
                 pending.append(name)
         return read
 
@@ -320,5 +322,5 @@ def main(model_types: list[str]) -> None:
 if __name__ == "__main__":
     huggingface_hub.constants.HF_HUB_OFFLINE = True  # A few defaults name a published model.
     warnings.simplefilter("ignore")
-    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    transformers.logging.set_verbosity(logging.CRITICAL)
     main(sys.argv[1:])

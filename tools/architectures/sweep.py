@@ -12,6 +12,7 @@ import contextlib
 import io
 import itertools
 import json
+import logging
 import os
 import random
 import re
@@ -96,7 +97,16 @@ class Subject:
     def run(self, command: str, source: Path, *flags: str) -> tuple[Path, Any]:
         """The output, and the report or else the error message."""
         output = Path(tempfile.mkdtemp(dir=self.source.parent))
-        words = [self.program, command, source, "-o", output, "--json", "--threads=1", *flags]
+        words: list[str | Path] = [
+            self.program,
+            command,
+            source,
+            "-o",
+            output,
+            "--json",
+            "--threads=1",
+            *flags,
+        ]
         done = subprocess.run(words, capture_output=True, text=True)
         return output, json.loads(done.stdout) if done.returncode == 0 else done.stderr
 
@@ -248,6 +258,6 @@ if __name__ == "__main__":
     os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
-    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity(logging.CRITICAL)
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     sys.exit(main())
