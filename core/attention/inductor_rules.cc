@@ -17,7 +17,9 @@ constexpr int64_t kMultiple = 8;  // In elements, whatever their size.
 // counts as the smallest.
 IntVector WantedOrder(const PlacedOperand& placement) {
   const Layout& traced = placement.operand().traced();
-  if (placement.role() >= AttentionRole::kOutput && traced.rank() == 4) return {3, 1, 2, 0};
+  const bool is_output = placement.role() == AttentionRole::kOutput ||
+                         placement.role() == AttentionRole::kOutputGradient;
+  if (is_output && traced.rank() == 4) return {3, 1, 2, 0};
   IntVector order = RowMajorOrder(traced.rank());
   std::ranges::stable_sort(order, {}, [&](int64_t d) { return traced.stride(d); });
   return order.empty() || order[0] == traced.rank() - 1 ? order : RowMajorOrder(traced.rank());

@@ -169,9 +169,21 @@ absl::StatusOr<AttentionOperandPlan> Choose(const internal::PlacedOperand& place
 }  // namespace
 
 absl::string_view AttentionRoleName(AttentionRole role) {
-  constexpr absl::string_view kNames[] = {"query", "key",    "value",
-                                          "mask",  "output", "output_gradient"};
-  return kNames[static_cast<size_t>(role)];
+  switch (role) {
+    case AttentionRole::kQuery:
+      return "query";
+    case AttentionRole::kKey:
+      return "key";
+    case AttentionRole::kValue:
+      return "value";
+    case AttentionRole::kMask:
+      return "mask";
+    case AttentionRole::kOutput:
+      return "output";
+    case AttentionRole::kOutputGradient:
+      return "output_gradient";
+  }
+  return "";
 }
 
 absl::StatusOr<AttentionOperandPlan> PlanAttentionOperand(const AttentionOperand& operand,

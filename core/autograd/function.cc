@@ -66,7 +66,7 @@ Variable Identity(const Variable& x) {
 }
 
 Variable Opaque(const Tensor& part) {
-  return VariableState::MakeView(Variable(part), internal::Role::kOpaqueView, part, {});
+  return VariableState::MakeView(Variable(part), internal::ViewKind::kOpaqueView, part, {});
 }
 
 }  // namespace stridewise::autograd

@@ -95,8 +95,8 @@ absl::StatusOr<Variable> Member(const Variable& group, int64_t index, MxDirectio
     SW_ASSIGN_OR_RETURN(const Layout part, Layout::RowMajor(slot.sizes, start), "member");
     edge = internal::ViewEdge("split", edge, slot, matrix, part);
   }
-  return internal::VariableState::MakeView(group, internal::Role::kOpaqueView, std::move(member),
-                                           std::move(edge));
+  return internal::VariableState::MakeView(group, internal::ViewKind::kOpaqueView,
+                                           std::move(member), std::move(edge));
 }
 
 }  // namespace stridewise::autograd

@@ -37,13 +37,14 @@ Variable VariableState::MakeBase(Value value, Edge edge) {
   return Variable(std::make_shared<VariableState>(std::move(value), std::move(edge)));
 }
 
-Variable VariableState::MakeView(const Variable& parent, Role role, Value value, Edge edge) {
+Variable VariableState::MakeView(const Variable& parent, ViewKind view_kind, Value value,
+                                 Edge edge) {
   VariableState& from = Of(parent);
   const std::lock_guard lock(from.mutex_);
   const std::lock_guard family_lock(from.family_->mutex);
   auto state = std::make_shared<VariableState>(std::move(value), from.family_);
   if (edge) state->base_ = from.base_.value_or(parent);
-  state->role_ = std::max(role, from.role_);
+  state->view_kind_ = from.view_kind_ == ViewKind::kOpaqueView ? from.view_kind_ : view_kind;
   state->view_edge_ = std::move(edge);
   state->view_epoch_ = from.family_->epoch;
   state->constant_ = from.constant_;
@@ -52,7 +53,7 @@ Variable VariableState::MakeView(const Variable& parent, Role role, Value value,
 
 Variable VariableState::MakeResultView(const Variable& sharer, Value value, Edge edge) {
   const bool of_constant = edge && !sharer.requires_grad();
-  Variable view = MakeView(sharer, Role::kOpaqueView, std::move(value), std::move(edge));
+  Variable view = MakeView(sharer, ViewKind::kOpaqueView, std::move(value), std::move(edge));
   if (of_constant) Of(view).constant_ = {sharer, VersionOf(sharer.value())};
   return view;
 }
@@ -60,19 +61,19 @@ Variable VariableState::MakeResultView(const Variable& sharer, Value value, Edge
 Variable VariableState::MakeStridedView(const Variable& parent, Tensor view) {
   const Layout layout = view.layout();
   const Edge parent_edge = EdgeOf(parent);
-  Variable result = MakeView(parent, Role::kView, std::move(view), parent_edge);
+  Variable result = MakeView(parent, ViewKind::kView, std::move(view), parent_edge);
   VariableState& state = Of(result);
   const std::lock_guard family_lock(state.family_->mutex);
   if (parent_edge) state.view_edge_ = state.EdgeFromLayout();
   // What is written outside the base would have no place in its gradient.
   const std::optional<Layout>& base = state.family_->layout;
   const bool inside = base ? LiesWithin(layout, *base) : layout.empty();
-  if (!inside) state.role_ = Role::kOpaqueView;
+  if (!inside) state.view_kind_ = ViewKind::kOpaqueView;
   return result;
 }
 
 Edge VariableState::EdgeFromLayout() const {
-  if (role_ == Role::kView && HasDistinctElements(*family_)) {
+  if (view_kind_ == ViewKind::kView && HasDistinctElements(*family_)) {
     return ViewEdge("as_strided", family_->edge, SlotOf(value_), *family_->layout,
                     std::get<Tensor>(value_).layout());
   }
@@ -86,7 +87,7 @@ Edge VariableState::EdgeFromLayout() const {
 }
 
 const Edge& VariableState::CurrentEdge() {
-  if (role_ == Role::kBase) return family_->edge;
+  if (view_kind_ == ViewKind::kBase) return family_->edge;
   const uint64_t version = constant_ ? VersionOf(constant_->variable.value()) : 0;
   if (view_epoch_ != family_->epoch || (constant_ && constant_->version != version)) {
     view_edge_ = EdgeFromLayout();
@@ -124,9 +125,9 @@ absl::Status VariableState::SetRequiresGrad(bool requires_grad) {
                               " is no leaf; detach it instead");
   }
   std::shared_ptr<Node> leaf = leaf_ != nullptr ? leaf_ : Node::MakeLeaf(value_);
-  if (role_ != Role::kBase) family_ = VariableState(value_, Edge()).family_;
+  if (view_kind_ != ViewKind::kBase) family_ = VariableState(value_, Edge()).family_;
   leaf_ = std::move(leaf);
-  role_ = Role::kBase;
+  view_kind_ = ViewKind::kBase;
   family_->edge = {requires_grad ? leaf_ : nullptr};
   return absl::OkStatus();
 }
@@ -143,7 +144,7 @@ absl::Status VariableState::RecordWrite(absl::string_view name, const Edge& sour
                               ": cannot overwrite a leaf that requires a gradient, or a view ",
                               "of one; write to its detach()");
   }
-  if (role_ == Role::kOpaqueView || !family_->layout || !HasDistinctElements(*family_)) {
+  if (view_kind_ == ViewKind::kOpaqueView || !family_->layout || !HasDistinctElements(*family_)) {
     return FailedPrecondition(
         name, ": cannot record a write to this view, as its base is a group or a bucket, ",
         "is quantized or of another dtype, overlaps itself, or lies behind a ",
@@ -212,7 +213,8 @@ std::vector<Variable> RecordViews(absl::string_view name, const Variable& parent
   std::vector<Variable> results;
   results.reserve(views.size());
   for (size_t i = 0; i < views.size(); ++i) {
-    results.push_back(VariableState::MakeView(parent, Role::kView, std::move(views[i]), {node, i}));
+    results.push_back(
+        VariableState::MakeView(parent, ViewKind::kView, std::move(views[i]), {node, i}));
   }
   return results;
 }

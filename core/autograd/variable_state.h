@@ -24,7 +24,7 @@
 
 namespace stridewise::autograd::internal {
 
-enum class Role : uint8_t {
+enum class ViewKind : uint8_t {
   kBase,
   kView,        // Its layout says which of the base's elements it holds.
   kOpaqueView,  // Only the function that made it knows.
@@ -47,7 +47,7 @@ class VariableState {
 
   static Variable MakeBase(Value value, Edge edge);
   // Every view of an opaque view is opaque.
-  static Variable MakeView(const Variable& parent, Role role, Value value, Edge edge);
+  static Variable MakeView(const Variable& parent, ViewKind view_kind, Value value, Edge edge);
 
   // An opaque view, for the result of a function that shares memory with `sharer`.
   static Variable MakeResultView(const Variable& sharer, Value value, Edge edge);
@@ -86,7 +86,7 @@ class VariableState {
 
   std::mutex mutex_;  // Guards the rest. Taken before the family's.
   std::shared_ptr<Family> family_;
-  Role role_ = Role::kBase;
+  ViewKind view_kind_ = ViewKind::kBase;
   Edge view_edge_;
   uint64_t view_epoch_ = 0;
   std::shared_ptr<Node> leaf_;

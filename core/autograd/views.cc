@@ -36,7 +36,7 @@ absl::StatusOr<Variable> Derive(
     SW_ASSIGN_OR_RETURN(const Layout picked, transform(stand_in));
     edge = internal::ViewEdge(std::string(name), edge, internal::SlotOf(view), stand_in, picked);
   }
-  return VariableState::MakeView(x, internal::Role::kView, std::move(view), std::move(edge));
+  return VariableState::MakeView(x, internal::ViewKind::kView, std::move(view), std::move(edge));
 }
 
 std::vector<Variable> RecordPieces(const Variable& x, std::vector<Tensor> pieces, int64_t dim) {

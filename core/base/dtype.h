@@ -35,24 +35,42 @@ enum class DType : uint8_t {
 namespace internal {
 
 struct DTypeInfo {
+  DType dtype;
   std::string_view name;
   int size;
   bool floating;
 };
 
 inline constexpr DTypeInfo kDTypeInfo[] = {
-    {"bool", 1, false},          {"uint8", 1, false},        {"int8", 1, false},
-    {"int16", 2, false},         {"int32", 4, false},        {"int64", 8, false},
-    {"float16", 2, true},        {"bfloat16", 2, true},      {"float32", 4, true},
-    {"float64", 8, true},        {"float8_e4m3fn", 1, true}, {"float8_e5m2", 1, true},
-    {"float8_e8m0fnu", 1, true},
+    {DType::kBool, "bool", 1, false},
+    {DType::kUInt8, "uint8", 1, false},
+    {DType::kInt8, "int8", 1, false},
+    {DType::kInt16, "int16", 2, false},
+    {DType::kInt32, "int32", 4, false},
+    {DType::kInt64, "int64", 8, false},
+    {DType::kFloat16, "float16", 2, true},
+    {DType::kBFloat16, "bfloat16", 2, true},
+    {DType::kFloat32, "float32", 4, true},
+    {DType::kFloat64, "float64", 8, true},
+    {DType::kFloat8E4M3, "float8_e4m3fn", 1, true},
+    {DType::kFloat8E5M2, "float8_e5m2", 1, true},
+    {DType::kFloat8E8M0, "float8_e8m0fnu", 1, true},
 };
+
+static_assert(
+    [] {
+      for (size_t i = 0; i < std::size(kDTypeInfo); ++i) {
+        if (static_cast<size_t>(kDTypeInfo[i].dtype) != i) return false;
+      }
+      return true;
+    }(),
+    "a DType is the index of its row");
 
 }  // namespace internal
 
 inline constexpr auto kAllDTypes = [] {
   std::array<DType, std::size(internal::kDTypeInfo)> all{};
-  for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<DType>(i);
+  for (size_t i = 0; i < all.size(); ++i) all[i] = internal::kDTypeInfo[i].dtype;
   return all;
 }();
 
@@ -81,11 +99,13 @@ constexpr std::optional<DType> ParseDType(std::string_view name) {
 // The type in which PyTorch combines `a` and `b`. An 8-bit float combines with itself alone.
 constexpr std::optional<DType> PromoteTypes(DType a, DType b) {
   if (a == b) return a;
-  if (a > b) return PromoteTypes(b, a);
-  if (IsFloating(b) && ElementSize(b) == 1) return std::nullopt;
-  if (a == DType::kUInt8 && b == DType::kInt8) return DType::kInt16;
-  if (a == DType::kFloat16 && b == DType::kBFloat16) return DType::kFloat32;
-  return b;
+  if ((IsFloating(a) && ElementSize(a) == 1) || (IsFloating(b) && ElementSize(b) == 1))
+    return std::nullopt;
+  if (a == DType::kBool || b == DType::kBool) return a == DType::kBool ? b : a;
+  if (IsFloating(a) != IsFloating(b)) return IsFloating(a) ? a : b;
+  if (ElementSize(a) != ElementSize(b)) return ElementSize(a) > ElementSize(b) ? a : b;
+  // uint8 with int8, or float16 with bfloat16: neither holds the other.
+  return IsFloating(a) ? DType::kFloat32 : DType::kInt16;
 }
 
 template <typename Sink>

@@ -40,19 +40,19 @@ absl::StatusOr<Signature> SignatureOf(const AttentionOp& op) {
   Signature signature{{{"query", op.query, {}}, {"key", op.key, {}}, {"value", op.value, {}}}, {}};
   if (op.mask) signature.inputs.push_back({"mask", *op.mask, {}});
   std::vector<Layout> layouts;
-  for (const Operand& input : signature.inputs) layouts.push_back(input.spec.layout);
+  for (const ShardedOperand& input : signature.inputs) layouts.push_back(input.spec.layout);
   SW_ASSIGN_OR_RETURN(const AttentionPlan plan, Plan(op, layouts));
   signature.result = {plan.output, op.query.dtype};
 
   const Dim key_dim = Dim::Whole("the softmax needs every key");
-  for (Operand& input : signature.inputs) {
+  for (ShardedOperand& input : signature.inputs) {
     input.dims = DimsOfResult(input.spec.layout.sizes(), plan.output.sizes());
     if (!input.dims.empty()) input.dims.back() = Dim::Whole("a head must stay whole");
   }
   std::vector<Dim>& query = signature.inputs[0].dims;
   if (causal) query.end()[-2] = Dim::Whole("the causal mask would start anew in each shard");
   if (op.mask && op.mask->layout.rank() > 0) signature.inputs[3].dims.back() = key_dim;
-  for (Operand* shared : {&signature.inputs[1], &signature.inputs[2]}) {
+  for (ShardedOperand* shared : {&signature.inputs[1], &signature.inputs[2]}) {
     shared->dims.end()[-2] = key_dim;
     if (query.size() < 3 || shared->dims.size() < 3) continue;
     // The query heads that share a key head stay together.

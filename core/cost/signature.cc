@@ -14,7 +14,7 @@
 namespace stridewise::cost::internal {
 namespace {
 
-absl::Status CheckLeader(const Operand& leader, Placement placement, Partials partials) {
+absl::Status CheckLeader(const ShardedOperand& leader, Placement placement, Partials partials) {
   if (placement.is_shard()) {
     const char* because = leader.dims[placement.dim].whole_because;
     if (because == nullptr) return absl::OkStatus();
@@ -29,14 +29,14 @@ absl::Status CheckLeader(const Operand& leader, Placement placement, Partials pa
 
 // The first input that is not replicated decides for the others.
 absl::StatusOr<Placement> PropagateAlong(const Signature& signature, int64_t mesh_dim) {
-  const auto leader = std::ranges::find_if(signature.inputs, [&](const Operand& input) {
+  const auto leader = std::ranges::find_if(signature.inputs, [&](const ShardedOperand& input) {
     return !input.spec.placements[mesh_dim].is_replicate();
   });
   if (leader == signature.inputs.end()) return Replicate();
   const Placement led = leader->spec.placements[mesh_dim];
   SW_RETURN_IF_ERROR(CheckLeader(*leader, led, signature.partials));
 
-  for (const Operand& other : signature.inputs) {
+  for (const ShardedOperand& other : signature.inputs) {
     if (&other == &*leader) continue;
     const Placement actual = other.spec.placements[mesh_dim];
     Placement wanted = Replicate();
@@ -107,7 +107,7 @@ std::vector<Dim> DimsOfResult(IntSpan sizes, IntSpan result) {
 }
 
 absl::Status Propagate(Signature& signature, const Mesh& mesh) {
-  for (Operand& input : signature.inputs) {
+  for (ShardedOperand& input : signature.inputs) {
     Placements& placements = input.spec.placements;
     if (placements.empty()) placements.resize(mesh.rank());
     SW_ASSIGN_OR_RETURN(placements, WrapPlacements(placements, mesh, input.spec.layout.rank()),
@@ -126,14 +126,14 @@ absl::Status Propagate(Signature& signature, const Mesh& mesh) {
 
 std::vector<IntVector> DistinctDevices(const Signature& signature, const Mesh& mesh) {
   std::vector<Device> devices = {{IntVector(mesh.rank(), 0), {}}};
-  for (const Operand& input : signature.inputs) {
+  for (const ShardedOperand& input : signature.inputs) {
     const IntSpan sizes = input.spec.layout.sizes();
     devices[0].sizes.insert(devices[0].sizes.end(), sizes.begin(), sizes.end());
   }
   for (int64_t m = 0; m < mesh.rank(); ++m) {
     std::vector<size_t> cuts;
     size_t first = 0;
-    for (const Operand& input : signature.inputs) {
+    for (const ShardedOperand& input : signature.inputs) {
       const Placement placement = input.spec.placements[m];
       if (placement.is_shard()) cuts.push_back(first + placement.dim);
       first += input.dims.size();
@@ -149,7 +149,7 @@ std::vector<IntVector> DistinctDevices(const Signature& signature, const Mesh& m
 absl::StatusOr<Shards> ShardsAt(const Signature& signature, const Mesh& mesh, IntSpan coordinate) {
   SW_ASSIGN_OR_RETURN(const LocalShard result, ShardOf(signature.result, mesh, coordinate));
   Shards shards{{}, result.layout, signature.result.dtype};
-  for (const Operand& input : signature.inputs) {
+  for (const ShardedOperand& input : signature.inputs) {
     SW_ASSIGN_OR_RETURN(const LocalShard shard, ShardOf(input.spec, mesh, coordinate));
     for (int64_t d = 0; d < shard.layout.rank(); ++d) {
       const int64_t end = shard.global_offset[d] + shard.layout.size(d);

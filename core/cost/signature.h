@@ -33,7 +33,7 @@ inline constexpr int64_t kSummed = kMaxRank;
 // Labels `sizes` as the trailing dimensions of `result`, to which they broadcast.
 std::vector<Dim> DimsOfResult(IntSpan sizes, IntSpan result);
 
-struct Operand {
+struct ShardedOperand {
   const char* name;
   TensorSpec spec;
   std::vector<Dim> dims;
@@ -43,7 +43,7 @@ struct Operand {
 enum class Partials : uint8_t { kNone, kLinear, kAny };
 
 struct Signature {
-  std::vector<Operand> inputs;
+  std::vector<ShardedOperand> inputs;
   TensorSpec result;
   Partials partials = Partials::kNone;
 };

@@ -148,9 +148,9 @@ TEST(ImportTest, RefusesMalformedDescriptorsAndLeavesThemToTheCaller) {
       {"address space", [](auto& p) { p.strides[0] = -kMax / 8; }},
       {"address space", [](auto& p) { p.tensor.byte_offset = ~uint64_t{0}; }},
   };
-  for (const auto& [message, spoil] : cases) {
+  for (const auto& [message, corrupt] : cases) {
     Producer producer;
-    spoil(producer);
+    corrupt(producer);
     EXPECT_THAT(ImportDLPack(&producer.managed), Fails(kInvalidArgument, message));
     EXPECT_EQ(producer.deleted, 0) << message;
   }

@@ -82,8 +82,21 @@ std::string internal::Quoted(absl::string_view name) {
 }
 
 absl::string_view EmbeddingFormatName(EmbeddingFormat format) {
-  static constexpr absl::string_view kNames[] = {"fp32", "fp16", "int8", "int4", "int2", "", "fp8"};
-  return format <= EmbeddingFormat::kFp8 ? kNames[static_cast<int>(format)] : "";
+  switch (format) {
+    case EmbeddingFormat::kFp32:
+      return "fp32";
+    case EmbeddingFormat::kFp16:
+      return "fp16";
+    case EmbeddingFormat::kInt8:
+      return "int8";
+    case EmbeddingFormat::kInt4:
+      return "int4";
+    case EmbeddingFormat::kInt2:
+      return "int2";
+    case EmbeddingFormat::kFp8:
+      return "fp8";
+  }
+  return "";
 }
 
 absl::StatusOr<EmbeddingLayout> EmbeddingLayout::Make(absl::Span<const EmbeddingSpec> tables,

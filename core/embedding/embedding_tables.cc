@@ -102,7 +102,7 @@ bool EmbeddingTables::HasEvenRows(const EmbeddingLayout::Table& table) const {
 
 absl::StatusOr<EmbeddingViews> EmbeddingTables::Split(int64_t index, EmbeddingSplit mode) const {
   SW_ASSIGN_OR_RETURN(index, layout_.WrapTable(index), "split");
-  if (mode > EmbeddingSplit::kScaleAndBias) {
+  if (static_cast<int>(mode) > 2) {
     return InvalidArgument("split: mode ", static_cast<int>(mode), " is not 0, 1 or 2");
   }
   const EmbeddingLayout::Table& table = layout_.table(index);

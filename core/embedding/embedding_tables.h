@@ -27,7 +27,7 @@
 namespace stridewise {
 
 // The modes 0, 1 and 2 of FBGEMM's split_embedding_weights_with_scale_bias.
-enum class EmbeddingSplit : uint8_t { kWholeRows, kScaleBiasBytes, kScaleAndBias };
+enum class EmbeddingSplit : uint8_t { kWholeRows = 0, kScaleBiasBytes = 1, kScaleAndBias = 2 };
 
 // Each has a row for each row of the table. Only an integer table has the last two.
 struct EmbeddingViews {

@@ -58,8 +58,8 @@ std::vector<Bucket> Assign(absl::Span<const Spec> members, const BucketOptions& 
   std::vector<Open> open;  // One for each type, in order of appearance.
   std::vector<Bucket> buckets;
   const std::vector<int64_t>& limits = options.size_limits;
-  for (int64_t turn = 0; turn < std::ssize(members); ++turn) {
-    const int64_t i = options.order.empty() ? turn : options.order[turn];
+  for (int64_t position = 0; position < std::ssize(members); ++position) {
+    const int64_t i = options.order.empty() ? position : options.order[position];
     const DType dtype = members[i].dtype;
     if (alone[i]) {
       buckets.push_back({dtype, {i}});

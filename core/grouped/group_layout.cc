@@ -50,7 +50,8 @@ absl::StatusOr<GroupLayout> GroupLayout::Make(Dims dims, int64_t common,
     return InvalidArgument("group: the members need a capacity of ", used.value(), ", not ", room);
   }
   dims.sizes = {room, common};
-  if (dims.kind > GroupKind::kVaryingFirst) dims.sizes = {common, room};
+  if (dims.kind == GroupKind::kVaryingLast || dims.kind == GroupKind::kVaryingBoth)
+    dims.sizes = {common, room};
   return GroupLayout(std::make_shared<const Dims>(std::move(dims)));
 }
 

@@ -68,7 +68,9 @@ class GroupLayout {
   // (rows, sum of cols) if only the last dimension varies, else (1, capacity). Only in the first
   // case are members slices of that matrix.
   IntSpan sizes() const { return dims_->sizes; }
-  bool has_common_cols() const { return kind() <= GroupKind::kVaryingFirst; }
+  bool has_common_cols() const {
+    return kind() == GroupKind::kUniform || kind() == GroupKind::kVaryingFirst;
+  }
 
   // "3 members of (128, 0, 256) x 64 in (384, 64)"
   std::string ToString() const;

@@ -19,17 +19,47 @@
 
 namespace stridewise {
 
-// The numbers are those of FBGEMM's SparseType.
-enum class EmbeddingFormat : uint8_t { kFp32, kFp16, kInt8, kInt4, kInt2, kFp8 = 6 };
+// The numbers are those of FBGEMM's SparseType, and state dicts store them.
+enum class EmbeddingFormat : uint8_t {
+  kFp32 = 0,
+  kFp16 = 1,
+  kInt8 = 2,
+  kInt4 = 3,
+  kInt2 = 4,
+  kFp8 = 6
+};
 
 // Of one element.
 SW_HOST_DEVICE constexpr int EmbeddingBits(EmbeddingFormat format) {
-  return format == EmbeddingFormat::kFp8 ? 8 : 32 >> static_cast<int>(format);
+  switch (format) {
+    case EmbeddingFormat::kFp32:
+      return 32;
+    case EmbeddingFormat::kFp16:
+      return 16;
+    case EmbeddingFormat::kInt4:
+      return 4;
+    case EmbeddingFormat::kInt2:
+      return 2;
+    case EmbeddingFormat::kInt8:
+    case EmbeddingFormat::kFp8:
+      break;
+  }
+  return 8;
 }
 
 // The bytes before a row's first element: 4 for the scale and bias of an integer row, else 0.
 SW_HOST_DEVICE constexpr int EmbeddingHeaderBytes(EmbeddingFormat format) {
-  return format >= EmbeddingFormat::kInt8 && format <= EmbeddingFormat::kInt2 ? 4 : 0;
+  switch (format) {
+    case EmbeddingFormat::kInt8:
+    case EmbeddingFormat::kInt4:
+    case EmbeddingFormat::kInt2:
+      return 4;
+    case EmbeddingFormat::kFp32:
+    case EmbeddingFormat::kFp16:
+    case EmbeddingFormat::kFp8:
+      break;
+  }
+  return 0;
 }
 
 // Without padding. The elements must fill whole bytes.
@@ -181,13 +211,15 @@ SW_HOST_DEVICE inline float AddEmbeddingElement(float sum, float weight, const s
       return fmaf(weight, LoadUnaligned<Float16>(element).ToFloat(), sum);
     case EmbeddingFormat::kFp8:
       return fmaf(weight, fp8.Decode(LoadUnaligned<uint8_t>(element)), sum);
-    default:
-      const int code = LoadUnaligned<uint8_t>(element) >> (i * bits % 8) & ((1 << bits) - 1);
-      const float scale = weight * LoadUnaligned<Float16>(row).ToFloat();
-      const float bias =
-          internal::RoundedProduct(weight, LoadUnaligned<Float16>(row + 2).ToFloat());
-      return fmaf(scale, static_cast<float>(code), sum + bias);
+    case EmbeddingFormat::kInt8:
+    case EmbeddingFormat::kInt4:
+    case EmbeddingFormat::kInt2:
+      break;
   }
+  const int code = LoadUnaligned<uint8_t>(element) >> (i * bits % 8) & ((1 << bits) - 1);
+  const float scale = weight * LoadUnaligned<Float16>(row).ToFloat();
+  const float bias = internal::RoundedProduct(weight, LoadUnaligned<Float16>(row + 2).ToFloat());
+  return fmaf(scale, static_cast<float>(code), sum + bias);
 }
 
 }  // namespace stridewise

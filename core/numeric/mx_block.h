@@ -22,17 +22,30 @@ inline constexpr int64_t kMxBlockSize = 32;
 // MXFP8 in two flavours, and MXFP4.
 enum class MxElement : uint8_t { kE4M3, kE5M2, kE2M1 };
 
-// E2M1 codes are stored in pairs, the one with the even index in the low four bits.
-SW_HOST_DEVICE constexpr int64_t MxElementsPerByte(MxElement element) {
-  return element == MxElement::kE2M1 ? 2 : 1;
-}
-
 // Returns `visitor.operator()<T>()` for the C++ type T of `element`.
 template <typename Visitor>
 constexpr decltype(auto) VisitMxElement(MxElement element, Visitor&& visitor) {
-  if (element == MxElement::kE4M3) return visitor.template operator()<Float8E4M3>();
-  if (element == MxElement::kE5M2) return visitor.template operator()<Float8E5M2>();
+  switch (element) {
+    case MxElement::kE4M3:
+      return visitor.template operator()<Float8E4M3>();
+    case MxElement::kE5M2:
+      return visitor.template operator()<Float8E5M2>();
+    case MxElement::kE2M1:
+      break;
+  }
   return visitor.template operator()<Float4E2M1>();
+}
+
+// E2M1 codes are stored in pairs, the one with the even index in the low four bits.
+SW_HOST_DEVICE constexpr int64_t MxElementsPerByte(MxElement element) {
+  switch (element) {
+    case MxElement::kE2M1:
+      return 2;
+    case MxElement::kE4M3:
+    case MxElement::kE5M2:
+      break;
+  }
+  return 1;
 }
 
 // How a block's largest magnitude picks its scale. The names are torchao's.

@@ -27,8 +27,15 @@ namespace stridewise {
 
 // The type of MxTensor::data for an element format.
 constexpr DType MxDataType(MxElement element) {
-  if (element == MxElement::kE2M1) return DType::kUInt8;
-  return element == MxElement::kE4M3 ? DType::kFloat8E4M3 : DType::kFloat8E5M2;
+  switch (element) {
+    case MxElement::kE4M3:
+      return DType::kFloat8E4M3;
+    case MxElement::kE5M2:
+      return DType::kFloat8E5M2;
+    case MxElement::kE2M1:
+      break;
+  }
+  return DType::kUInt8;
 }
 
 // The inverse of MxDataType. InvalidArgument for other types.

@@ -14,7 +14,7 @@
 namespace stridewise::cuda::executor {
 
 struct Grid {
-  LaunchShape shape;  // Without an objection.
+  LaunchShape shape;  // Within a GPU's limits.
   std::function<void()> thread;
   std::span<const Region> buffers;
   std::span<const Region> arguments;  // Also accessible, but never named in a message.

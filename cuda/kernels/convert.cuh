@@ -65,14 +65,23 @@ __device__ inline int64_t Truncate(double value, DType dtype) {
   return ConvertElement<int64_t>(value);
 }
 
+// Device code cannot read the table behind IsFloating, so this has it as one bit for each type.
+inline constexpr uint32_t kFloatingTypes = [] {
+  uint32_t bits = 0;
+  for (const DType dtype : kAllDTypes)
+    bits |= uint32_t{IsFloating(dtype)} << static_cast<int>(dtype);
+  return bits;
+}();
+__device__ inline bool IsFloatingOnDevice(DType dtype) {
+  return (kFloatingTypes >> static_cast<int>(dtype) & 1) != 0;
+}
+
 // Above the element's own bits, the result may hold anything.
 SW_OUT_OF_LINE uint64_t ConvertBits(uint64_t bits, DType from, DType to) {
-  static_assert(!IsFloating(DType::kInt64) &&
-                static_cast<int>(DType::kFloat16) == static_cast<int>(DType::kInt64) + 1);
   if (from == to) return bits;
-  const bool to_integer = to <= DType::kInt64;
+  const bool to_integer = !IsFloatingOnDevice(to);
   float value;
-  if (from <= DType::kInt64) {
+  if (!IsFloatingOnDevice(from)) {
     const int64_t integer = IntegerOf(bits, from);
     if (to_integer) return to == DType::kBool ? integer != 0 : integer;
     if (to == DType::kFloat64) return BitsOfDouble(static_cast<double>(integer));

@@ -188,7 +188,7 @@ def prebuilt_repositories():
     _prebuilt_library(
         name = "highway",
         headers = ["hwy"],
-        targets = {"hwy": ["hwy"], "thread_pool": ["hwy_contrib", "hwy"]},
+        targets = {"hwy": ["hwy"]},
     )
     _prebuilt_library(name = "nlohmann_json", headers = ["nlohmann"], targets = {"json": []})
     _prebuilt_library(name = "rapidcheck", headers = ["rapidcheck", "rapidcheck.h"], targets = {"rapidcheck": ["rapidcheck"]})

@@ -109,12 +109,12 @@ TEST(BlockedAttention, GivesTheSameBitsOnAnyNumberOfThreads) {
 // The first call leaves NaN in the scratch memory that the heap then gives to the second.
 TEST(BlockedAttention, KeysThatNoQuerySeesHaveNoGradient) {
   const Context context({.threads = 1});
-  const Case spoiled({8, 2}, {64, 2}, kFloat32, Causal::kNo);
-  SW_EXPECT_OK(Fill(context, spoiled.value, NAN));
+  const Case with_nan({8, 2}, {64, 2}, kFloat32, Causal::kNo);
+  SW_EXPECT_OK(Fill(context, with_nan.value, NAN));
   const Case causal({8, 2}, {64, 2}, kFloat32, Causal::kUpperLeft);
   for (int64_t target : CpuTargets()) {
     hwy::SetSupportedTargetsForTest(target);
-    spoiled.Run(context);
+    with_nan.Run(context);
     const std::vector<double> of_keys = causal.Run(context)[2];
     EXPECT_EQ(std::vector(of_keys.begin() + 16, of_keys.end()), std::vector<double>(112));
   }

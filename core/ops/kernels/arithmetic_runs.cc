@@ -19,12 +19,23 @@ namespace {
 template <typename T>
 using TotalOf = std::conditional_t<std::is_same_v<T, float>, double, T>;
 
+// For numbers and for vectors.
+template <typename V>
+HWY_INLINE V Apply(BinaryOp op, V a, V b) {
+  switch (op) {
+    case BinaryOp::kAdd:
+      return a + b;
+    case BinaryOp::kMul:
+      break;
+  }
+  return a * b;
+}
+
 template <typename T>
 void Binary(BinaryOp op, std::byte* dst, const std::byte* a, const std::byte* b, int64_t count,
             Stores stores) {
   const hn::ScalableTag<T> d;
   const int64_t bytes = count * sizeof(T);
-  const bool add = op == BinaryOp::kAdd;
   const bool stream = MayStream(stores, dst);
   const Prefetcher prefetcher(bytes);
   int64_t at = 0;
@@ -33,12 +44,12 @@ void Binary(BinaryOp op, std::byte* dst, const std::byte* a, const std::byte* b,
     prefetcher.After(b + at);
     const auto x = LoadBytes(d, a + at);
     const auto y = LoadBytes(d, b + at);
-    StoreBytes(add ? hn::Add(x, y) : hn::Mul(x, y), dst + at, stream);
+    StoreBytes(Apply(op, x, y), dst + at, stream);
   }
   for (; at < bytes; at += sizeof(T)) {
     const T x = LoadUnaligned<T>(a + at);
     const T y = LoadUnaligned<T>(b + at);
-    StoreUnaligned(dst + at, add ? x + y : x * y);
+    StoreUnaligned(dst + at, Apply(op, x, y));
   }
 }
 

@@ -19,7 +19,13 @@ T Load(const std::byte* element, DType dtype) {
 
 template <typename T>
 T Apply(BinaryOp op, T a, T b) {
-  return op == BinaryOp::kAdd ? a + b : a * b;
+  switch (op) {
+    case BinaryOp::kAdd:
+      return a + b;
+    case BinaryOp::kMul:
+      break;
+  }
+  return a * b;
 }
 
 int64_t Apply(BinaryOp op, int64_t a, int64_t b) {

@@ -17,7 +17,13 @@ namespace {
 
 template <typename T>
 __device__ T Apply(BinaryOp op, T a, T b) {
-  return op == BinaryOp::kAdd ? a + b : a * b;
+  switch (op) {
+    case BinaryOp::kAdd:
+      return a + b;
+    case BinaryOp::kMul:
+      break;
+  }
+  return a * b;
 }
 
 // On the bits of a ComputeType.

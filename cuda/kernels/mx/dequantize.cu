@@ -21,13 +21,17 @@ __device__ float ScaleOf(uint8_t code) { return Float8E8M0{code}.ToFloat(); }
 // `scale(i)` is that of element i.
 template <int kCount, typename Scale>
 __device__ uint4 Dequantize(const uint4& codes, MxElement element, Scale scale, DType dtype) {
-  float values[kCount];
-  if (element == MxElement::kE4M3) {
-    Decode<Float8E4M3, kCount>(codes, values);
-  } else if (element == MxElement::kE5M2) {
-    Decode<Float8E5M2, kCount>(codes, values);
-  } else {
-    Decode<Float4E2M1, kCount>(codes, values);
+  float values[kCount] = {};
+  switch (element) {
+    case MxElement::kE4M3:
+      Decode<Float8E4M3, kCount>(codes, values);
+      break;
+    case MxElement::kE5M2:
+      Decode<Float8E5M2, kCount>(codes, values);
+      break;
+    case MxElement::kE2M1:
+      Decode<Float4E2M1, kCount>(codes, values);
+      break;
   }
   SW_UNROLL
   for (int i = 0; i < kCount; ++i) {
@@ -77,7 +81,7 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t col = tile.col + LaneId() % kLanesAcross * kCount;
   const int count = CountBefore(job.cols, col, kCount);
   if (count == 0) return;
-  const int pairs = p.options.element == MxElement::kE2M1 ? 1 : 0;
+  const int pairs = MxElementsPerByte(p.options.element) == 2 ? 1 : 0;
   const bool spare = in.scales == nullptr;
 
   // A value has one scale from its row and one from its column, of which one is 1.

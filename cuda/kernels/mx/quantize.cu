@@ -291,12 +291,13 @@ __global__ void __launch_bounds__(kThreads) QuantizeTiles(const __grid_constant_
     if (job.rowwise.codes != nullptr) QuantizeRowwise(quantizer, part, job.rowwise);
     if (job.columnwise.codes != nullptr) QuantizeColumnwise(quantizer, part, job.columnwise);
   };
-  if (p.options.element == MxElement::kE4M3) {
-    quantize(Quantizer<Float8E4M3>(p.options));
-  } else if (p.options.element == MxElement::kE5M2) {
-    quantize(Quantizer<Float8E5M2>(p.options));
-  } else {
-    quantize(Quantizer<Float4E2M1>(p.options));
+  switch (p.options.element) {
+    case MxElement::kE4M3:
+      return quantize(Quantizer<Float8E4M3>(p.options));
+    case MxElement::kE5M2:
+      return quantize(Quantizer<Float8E5M2>(p.options));
+    case MxElement::kE2M1:
+      return quantize(Quantizer<Float4E2M1>(p.options));
   }
 }
 
