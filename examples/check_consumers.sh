@@ -2,9 +2,19 @@
 # Builds and runs both consumer projects from outside the checkout: the Bzlmod one through a git URL
 # with the system's g++, the WORKSPACE one with clang. Neither sees our .bazelrc or bazelw.
 #
+#   examples/check_consumers.sh [--quick]
+#
+# With --quick it analyses every target, but builds only the program that needs no kernel.
+#
 # It needs no network. Bazel's override flags put the toolchain's prebuilt libraries where the
 # downloads would go, as a consumer would put its own Abseil.
 set -euo pipefail
+
+case $* in
+  '') quick=false ;;
+  --quick) quick=true ;;
+  *) echo "Usage: examples/check_consumers.sh [--quick]" >&2 && exit 2 ;;
+esac
 
 root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=tools/build/conda.sh
@@ -47,7 +57,6 @@ run() {
 # check_layouts SOURCE SED_SCRIPT NAME ARGUMENT...: the program passes, and once the script has
 # planted a bug in the source, fails with a reproducer.
 check_layouts() {
-  bazel build --nobuild --skip_incompatible_explicit_targets "//:${3%_*}"_{test,fuzzer}
   run "${@:3}" >layouts.txt 2>&1 || fail "$3 failed: $(cat layouts.txt)"
   sed -i "$2" "$1"
   if run "${@:3}" >layouts.txt 2>&1; then fail "$3 missed the planted bug"; fi
@@ -56,14 +65,23 @@ check_layouts() {
 
 check_project() {
   local found
-  run main >output.txt
-  diff expected.txt output.txt || fail "$PWD printed something else"
+  bazel build --nobuild //...
+  if ! $quick; then
+    run main >output.txt
+    diff expected.txt output.txt || fail "$PWD printed something else"
+  fi
 
   bazel aquery 'mnemonic("CppCompile|CppLink", deps(//:main))' >actions.txt
   grep -q 'stridewise.*/core/ops/copy.cc' actions.txt || fail "the list of actions lacks Stridewise"
   if found=$(grep -ioE -m3 -- '-Werror\b|-Wshadow|[a-z_/]*(cuda|python|/mpi|rapidcheck|googletest)[a-z_/]*' actions.txt); then
     fail "these leaked into $PWD: $found"
   fi
+}
+
+# sources_of TARGET: the sources of Stridewise that it compiles.
+sources_of() {
+  bazel aquery "mnemonic(CppCompile, deps(@stridewise//$1))" |
+    sed -n 's|^action .Compiling \(core/.*\).$|\1|p'
 }
 
 echo "== Bzlmod, through a git URL, with $(g++ --version | head -n 1)"
@@ -93,10 +111,18 @@ for name in apple_support buildozer protobuf rules_java rules_license rules_prot
   offline+=(--override_module="$name=$scratch/$name")
 done
 check_project
-check_layouts rms_norm.h 's/y_stride + j/columns + j/' rms_norm_layouts_test
-[[ $(run on_executor) == "tensor([1, 4, 9], "* ]] || fail "the host executor gave something else"
-bazel build --disk_cache="$(stridewise_cache)/disk" --incompatible_strict_action_env \
-  --skip_incompatible_explicit_targets --@stridewise//cuda:archs=80 //:on_gpu
+[[ $(run views) == "sizes (2), strides (3), offset 2" ]] || fail "the view is of another layout"
+count=$(sources_of core/tensor | wc -l)
+((count > 0 && count <= 15)) || fail "a Tensor needs $count sources, and may have at most 15"
+features=$(sources_of core/safetensors | cut -d/ -f2 | sort -u | xargs)
+[[ $features == *safetensors* && ! $features =~ attention|embedding|matmul|mx ]] ||
+  fail "reading safetensors compiles $features"
+if ! $quick; then
+  check_layouts rms_norm.h 's/y_stride + j/columns + j/' rms_norm_layouts_test
+  [[ $(run on_executor) == "tensor([1, 4, 9], "* ]] || fail "the host executor gave something else"
+  bazel build --disk_cache="$(stridewise_cache)/disk" --incompatible_strict_action_env \
+    --skip_incompatible_explicit_targets --@stridewise//cuda:archs=80 //:on_gpu
+fi
 
 echo "== Without C++20"
 rm .bazelrc
@@ -113,5 +139,6 @@ for name in "${libraries[@]}" bazel_skylib rules_python; do
   offline+=(--override_repository="$name=$prebuilt/$name")
 done
 check_project
+if $quick; then echo "Both consumers are analysed, and a small program works." && exit; fi
 check_layouts negate.h 's/ + x->byte_offset//' negate_layouts_fuzzer -runs=5000 -seed=1
 echo "Both consumers work."

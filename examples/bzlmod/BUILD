@@ -12,6 +12,16 @@ cc_binary(
     ],
 )
 
+cc_binary(
+    name = "views",
+    srcs = ["views.cc"],
+    deps = [
+        "@abseil-cpp//absl/status:statusor",
+        "@stridewise//core/base:status",
+        "@stridewise//core/tensor",
+    ],
+)
+
 cc_library(
     name = "rms_norm",
     hdrs = ["rms_norm.h"],

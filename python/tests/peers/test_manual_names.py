@@ -93,7 +93,7 @@ def test_rules_and_their_arguments() -> None:
 def test_the_public_headers() -> None:
     listed = {
         f"{package}/{header}"
-        for package, row in re.findall(r"(?m)^\| \| \| `(\w+)/`: (.*)", MANUAL)
+        for package, row in re.findall(r"(?m)^\| `//core/[^|]*\| `(\w+)/`: (.*)", MANUAL)
         for header in re.findall(r"\w+\.h", row)
     }
     included = re.findall(
