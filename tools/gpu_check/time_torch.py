@@ -9,6 +9,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 try:
@@ -45,13 +46,18 @@ def other_types(side: int) -> Iterator[Case]:
     yield copy_case("cast_to_float16", x, torch.float16)
     yield copy_case("cast_to_int32", x, torch.int32)
     yield copy_case("transpose_uint8", x.view(torch.uint8).T, torch.uint8)
+    yield copy_case("transpose_and_cast", x.T, torch.float32)
+    yield copy_case("transpose_odd_uint8", x.view(torch.uint8)[1:].T, torch.uint8)
+    yield copy_case("transpose_odd_float64", x.view(torch.float64)[1:].T, torch.float64)
     yield copy_case("transpose_float64", x.view(torch.float64).T, torch.float64)
 
 
 def arithmetic(side: int) -> Iterator[Case]:
     a, b, out = torch.randn(3, side, side, dtype=torch.bfloat16)
     yield "fill", lambda: out.fill_(1.5)
-    yield "add", lambda: torch.add(a, b, out=out)
+    for name, dtype in ("add", a.dtype), ("add_float32", torch.float32), ("add_int32", torch.int32):
+        yield name, partial(torch.add, a.view(dtype), b.view(dtype), out=out.view(dtype))
+    yield "sum_float32", partial(a.view(torch.float32).sum, 1)
     row = b[0]
     yield "add_row", lambda: torch.add(a, row, out=out)
     yield "sum_rows", lambda: a.sum(1)

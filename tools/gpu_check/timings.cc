@@ -117,6 +117,12 @@ class Timer {
     SW_RETURN_IF_ERROR(TimeCopy("cast_to_int32", x, kInt32, {}));
     SW_RETURN_IF_ERROR(
         TimeCopy("transpose_uint8", *x.ViewAsDType(kUInt8)->Transpose(0, 1), kUInt8, kTarget));
+    SW_RETURN_IF_ERROR(TimeCopy("transpose_and_cast", *x.Transpose(0, 1), kFloat32, {}));
+    for (const DType dtype : {kUInt8, kFloat64}) {
+      const Tensor all = *x.ViewAsDType(dtype);
+      SW_RETURN_IF_ERROR(TimeCopy(absl::StrCat("transpose_odd_", dtype),
+                                  *all.Narrow(0, 1, side_ - 1)->Transpose(0, 1), dtype, {}));
+    }
     return TimeCopy("transpose_float64", *x.ViewAsDType(kFloat64)->Transpose(0, 1), kFloat64,
                     kTarget);
   }
@@ -126,7 +132,18 @@ class Timer {
     SW_ASSIGN_OR_RETURN(const Tensor b, Normal({side_, side_}, kBFloat16));
     SW_ASSIGN_OR_RETURN(const Tensor out, EmptyLike(device_, a));
     SW_RETURN_IF_ERROR(Time("fill", Bytes(out), {}, [&] { return Fill(device_, out, 1.5); }));
-    SW_RETURN_IF_ERROR(Time("add", 3 * Bytes(a), {}, [&] { return AddInto(device_, out, a, b); }));
+    const auto time_add = [&](const std::string& name, DType dtype) {
+      const Tensor dst = *out.ViewAsDType(dtype);
+      const Tensor x = *a.ViewAsDType(dtype);
+      const Tensor y = *b.ViewAsDType(dtype);
+      return Time(name, 3 * Bytes(a), {}, [&] { return AddInto(device_, dst, x, y); });
+    };
+    SW_RETURN_IF_ERROR(time_add("add", kBFloat16));
+    SW_RETURN_IF_ERROR(time_add("add_float32", kFloat32));
+    SW_RETURN_IF_ERROR(time_add("add_int32", kInt32));
+    const Tensor floats = *a.ViewAsDType(kFloat32);
+    SW_RETURN_IF_ERROR(
+        Time("sum_float32", Bytes(a), {}, [&] { return Sum(device_, floats, {1}).status(); }));
     const Tensor row = *b.Select(0, 0);
     SW_RETURN_IF_ERROR(
         Time("add_row", 2 * Bytes(a), {}, [&] { return AddInto(device_, out, a, row); }));
