@@ -66,7 +66,7 @@ sw_library(
     name = "text",
     srcs = ["text.cc"],
     hdrs = ["text.h"],
-    deps = ["@abseil-cpp//absl/strings:str_format"],
+    deps = ["@abseil-cpp//absl/strings"],
 )
 
 sw_test(

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <optional>
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
 
 namespace stridewise::internal {
 namespace {
@@ -61,9 +61,10 @@ std::string Printable(std::string_view text) {
     const std::optional<Character> first = DecodeFirst(text);
     const size_t bytes = first ? first->bytes : 1;
     if (!first || (bytes == 1 && !IsPrintableAscii(text[0]))) {
-      absl::StrAppendFormat(&result, "\\x%02x", static_cast<unsigned char>(text[0]));
+      absl::StrAppend(&result, "\\x",
+                      absl::Hex(static_cast<unsigned char>(text[0]), absl::kZeroPad2));
     } else if (bytes > 1 && IsControl(first->code)) {
-      absl::StrAppendFormat(&result, "\\u%04x", first->code);
+      absl::StrAppend(&result, "\\u", absl::Hex(first->code, absl::kZeroPad4));
     } else {
       result += text.substr(0, bytes);
     }
