@@ -40,6 +40,7 @@ SIZES = {
 GIVEN = {*REQUIRED, "num_key_value_heads"}
 
 RESNET = {"embedding_size": 8, "hidden_sizes": [8, 16, 32, 64], "depths": [1] * 4}
+RT_DETR = {"encoder_in_channels": [16, 32, 64], "decoder_in_channels": [64] * 3, "num_queries": 8}
 
 # What the sizes above get wrong, by model type.
 OVERRIDES: dict[str, dict[str, Any]] = {
@@ -49,14 +50,15 @@ OVERRIDES: dict[str, dict[str, Any]] = {
     "dots3_note_vision_encoder": {"pyramid_num_routed": [0, 4], "num_hidden_layers": 2},
     "esm": {"pad_token_id": 1, "mask_token_id": 2},
     "granitemoehybrid": {"layer_types": ["linear_attention", "full_attention"]},
-    "rt_detr": {"encoder_in_channels": [16, 32, 64], "decoder_in_channels": [64] * 3},
     "kolibri1_1": {"index_num_heads": 1},
     "longcat_flash": {"head_dim": 16},
     "mimo_v2_flash": {"num_key_value_heads": 1},
     "musicgen_decoder": {"num_codebooks": 1},
     "musicgen_melody_decoder": {"num_codebooks": 1},
     "perceiver": {"d_latents": 64, "num_latents": 8, "num_self_attends_per_block": 2},
-    "rt_detr_resnet": RESNET,
+    "rt_detr": RT_DETR,
+    "rt_detr_v2": RT_DETR,
+    "rt_detr_resnet": RESNET | {"out_indices": [2, 3, 4]},
     "reformer": {"axial_pos_embds_dim": [32, 32], "axial_pos_shape": [16, 16]},
     "vibevoice_acoustic_tokenizer_encoder": {"num_filters": 2, "depths": [1] * 7},
     "xlstm": {"hidden_size": 128, "embedding_dim": 128, "num_blocks": 2},
