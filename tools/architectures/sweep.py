@@ -118,13 +118,15 @@ class Subject:
             outputs = {f"output {i}": t for i, t in enumerate(outputs_of(model, self.inputs))}
         return outputs | dict(model.state_dict())
 
-    def judge(self, quantized: Path, lazily_too: bool = False) -> tuple[Verdict, str]:
+    def judge(
+        self, quantized: Path, lazily_too: bool = False, **options: Any
+    ) -> tuple[Verdict, str]:
         copy, report = self.run("dequantize", quantized)
         if isinstance(report, str):
             return Verdict.WRONG, report
-        wanted = self.load(copy)
+        wanted = self.load(copy, **options)
         try:
-            loads = {"": self.load(quantized)}
+            loads = {"": self.load(quantized, **options)}
         except Exception as error:
             return Verdict.UNWARNED, first_line(error)
         if lazily_too:
@@ -157,6 +159,10 @@ class Subject:
         for remedy in re.findall(r"--\w+ \w+", warning):
             if self.check(flags + remedy.split())[0] not in (Verdict.RIGHT, Verdict.COPIED):
                 return Verdict.FALSE_WARNING, f"{remedy} is no remedy", names
+        if "dtype=torch.bfloat16" in warning:
+            with contextlib.suppress(RuntimeError):  # Some models never run in bfloat16.
+                if self.judge(output, dtype=torch.bfloat16)[0] != Verdict.RIGHT:
+                    return Verdict.FALSE_WARNING, "bfloat16 is no remedy", names
         return Verdict.WARNED, warning, names
 
 

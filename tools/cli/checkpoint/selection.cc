@@ -150,13 +150,17 @@ bool Quantizes(const Selection& selection, Scales scales) {
   });
 }
 
-// Whether transformers loads the model, and it runs, if the weights are decoded at its first call.
+// Whether transformers loads the model in bfloat16 if the weights are decoded at its first call.
+bool LoadsLazily(const Selection& selection, MxElement element) {
+  return element != MxElement::kE2M1 ||
+         std::ranges::none_of(selection.choices, [](const Choice& choice) {
+           return choice.quantized() && choice.destination.needed_unpacked;
+         });
+}
+
+// The same in the model's own type.
 bool CanDecodeLazily(const Selection& selection, MxElement element) {
-  const auto is_needed = [](const Choice& choice) {
-    return choice.quantized() && choice.destination.needed_unpacked;
-  };
-  return selection.model_type == DType::kBFloat16 &&
-         (element != MxElement::kE2M1 || std::ranges::none_of(selection.choices, is_needed));
+  return selection.model_type == DType::kBFloat16 && LoadsLazily(selection, element);
 }
 
 // Decoding on load is the sturdier way, so it is taken unless it fails or would quantize less.
@@ -196,8 +200,8 @@ void WarnOfLoader(Selection& selection) {
   const bool packed = selection.element == MxElement::kE2M1;
   const auto warn = [&](std::string_view what, std::string_view remedies) {
     selection.warnings.push_back(absl::StrCat(LoaderVersion(), " raises an error on ", what,
-                                              ". It loads the output of ", remedies,
-                                              "`stridewise dequantize`"));
+                                              ". It loads ", remedies,
+                                              "the output of `stridewise dequantize`"));
   };
   const auto runs = [&](MxElement element) {
     return selection.decode_on_load || CanDecodeLazily(selection, element);
@@ -206,14 +210,18 @@ void WarnOfLoader(Selection& selection) {
   if (!MeetsDemands(selection)) {
     warn("this model once it is quantized", "");
   } else if (!runs(MxElement::kE4M3)) {
-    warn(absl::StrCat("this architecture in ", selection.model_type, " once it is quantized"), "");
+    const bool narrows = !experts && !selection.LeavesExpertsAsTheyAre() &&
+                         LoadsLazily(selection, selection.element);
+    warn(absl::StrCat("this architecture in ", selection.model_type, " once it is quantized"),
+         narrows ? "this with dtype=torch.bfloat16, or " : "");
   } else if (!runs(selection.element)) {
-    warn("this architecture in MXFP4", experts ? "" : "--format mxfp8, or of ");
+    warn("this architecture in MXFP4", experts ? "" : "the output of --format mxfp8, or ");
   } else if (experts && (!packed || selection.LeavesExpertsAsTheyAre())) {
     const bool packs = selection.model_type == DType::kBFloat16 && runs(MxElement::kE2M1) &&
                        !selection.LeavesExpertsAsTheyAre();
     warn(packed ? "MXFP4 experts unless every weight that it joins is quantized" : "MXFP8 experts",
-         packs ? "--format mxfp4, of --exclude experts, or of " : "--exclude experts, or of ");
+         absl::StrCat("the output of ", packs ? "--format mxfp4 or " : "",
+                      "--exclude experts, or "));
   }
   if (Quantizes(selection, Scales::kLazyOnly)) {
     selection.warnings.emplace_back(

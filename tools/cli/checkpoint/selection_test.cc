@@ -89,7 +89,7 @@ TEST_F(Quantize, SaysWhatWorksWhereTheLoaderFallsShort) {
               HasSubstr("error on MXFP8 experts. It loads the output of --format mxfp4"));
   EXPECT_EQ(Run({"--format=mxfp4"}).err, "");
   SaveFolder(R"({"model_type": "t5", "torch_dtype": "float16"})", {"encoder.block.0.q"});
-  EXPECT_THAT(Run().err, HasSubstr("error on this architecture in float16"));
+  EXPECT_THAT(Run().err, HasSubstr("float16 once it is quantized. It loads this with dtype="));
 }
 
 TEST_F(Quantize, RefusesWhatAnUnknownLoaderWouldRead) {
