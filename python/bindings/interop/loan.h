@@ -7,6 +7,7 @@
 #ifndef STRIDEWISE_PYTHON_BINDINGS_INTEROP_LOAN_H_
 #define STRIDEWISE_PYTHON_BINDINGS_INTEROP_LOAN_H_
 
+#include <forward_list>
 #include <memory>
 #include <optional>
 
@@ -28,7 +29,9 @@ class Loan : public WriteRelay {
   absl::Status CheckInPlace() const override;
 
   // As PyTorchMemory::Freeze. Null if the memory is not PyTorch's.
-  std::shared_ptr<void> Freeze() const { return pytorch_ ? pytorch_->Freeze() : nullptr; }
+  std::shared_ptr<void> Freeze() const {
+    return pytorch_owns_ ? tensors_.front().Freeze() : nullptr;
+  }
 
   // Null unless the lender is an array.
   const PythonReference* array() const { return array_ ? &*array_ : nullptr; }
@@ -45,14 +48,15 @@ class Loan : public WriteRelay {
     void* value = nullptr;
   };
 
-  void HoldOwnerOf(nb::handle array, AddressRange range);
+  void HoldOwnerOf(nb::handle lender, AddressRange range);
 
   std::optional<PythonReference> array_;
-  nb::object owner_;  // What the array is a view of, if anything.
+  nb::object owner_;  // The array or buffer that the lender has its memory from, if any.
   nb::object guard_;  // Makes the owner refuse to be resized.
   ArrayData array_data_;
   ArrayData owner_data_;
-  std::optional<PyTorchMemory> pytorch_;
+  std::forward_list<PyTorchMemory> tensors_;  // Each on the way to the owner, the last first.
+  bool pytorch_owns_ = false;
 };
 
 }  // namespace stridewise::python

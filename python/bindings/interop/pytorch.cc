@@ -10,6 +10,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/python/bindings/interop/borrowers.h"
 #include "stridewise/python/bindings/runtime/calls.h"
 
 namespace stridewise::python {
@@ -91,7 +92,8 @@ const PyTorch* PyTorch::Loaded() {
   FindStableInterface();
   torch = {module.inc_ref(), GetAttribute(module, "_C").release(),
            GetAttribute(module, "Tensor").release(),
-           GetAttribute(GetAttribute(module, "nn"), "Parameter").release()};
+           GetAttribute(GetAttribute(module, "nn"), "Parameter").release(),
+           GetAttribute(GetAttribute(module, "autograd"), "forward_ad").release()};
   return &torch;
 }
 
@@ -110,6 +112,13 @@ Untransformed::Untransformed() {
   }
 }
 
+bool HasTangent(nb::handle tensor) {
+  const nb::handle forward_ad = PyTorch::Loaded()->forward_ad;
+  // unpack_dual asks the same first, but in Python.
+  if (nb::cast<int64_t>(GetAttribute(forward_ad, "_current_level")) < 0) return false;
+  return !GetAttribute(CallMethod(forward_ad, "unpack_dual", tensor), "tangent").is_none();
+}
+
 AddressRange BytesOf(nb::handle storage) {
   const uintptr_t begin = ToAddress(CallMethod(storage, "data_ptr"));
   return {begin, begin + ToAddress(CallMethod(storage, "nbytes"))};
@@ -124,13 +133,15 @@ PyTorchMemory::PyTorchMemory(nb::handle tensor, AddressRange range, const Storag
                              "it has no aoti_torch_get_storage_size"));
   }
   // PyTorch still exports the views of a storage that it has freed or shrunk.
-  const AddressRange bytes = BytesOf(CallMethod(alias_, "untyped_storage"));
+  const nb::object storage = CallMethod(alias_, "untyped_storage");
+  const AddressRange bytes = BytesOf(storage);
   storage_bytes_ = static_cast<int64_t>(bytes.end - bytes.begin);
   if (range.begin < bytes.begin || range.end > bytes.end ||
       get_data_ptr(&implementation_, &data_) != 0 || data_ == nullptr) {
     Raise(FailedPrecondition("from_dlpack: the elements lie outside their storage, which PyTorch ",
                              "has moved, or resized to ", storage_bytes_, " bytes"));
   }
+  lender_ = LenderOfStorage(storage, bytes.begin);
 }
 
 absl::Status PyTorchMemory::CheckInPlace() const {

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "nanobind/nanobind.h"
@@ -22,6 +23,7 @@ struct PyTorch {
   nb::handle extension;  // torch._C
   nb::handle tensor_type;
   nb::handle parameter_type;
+  nb::handle forward_ad;  // torch.autograd.forward_ad
 };
 
 // While it lives, this thread's calls bypass the transforms of torch.func and the dispatch modes,
@@ -33,6 +35,9 @@ class Untransformed {
  private:
   nb::object guards_[2];  // Each ends when it is freed.
 };
+
+// Whether forward-mode differentiation has given a torch.Tensor a tangent.
+bool HasTangent(nb::handle tensor);
 
 // Where the bytes of a torch.UntypedStorage are at present.
 AddressRange BytesOf(nb::handle storage);
@@ -47,6 +52,9 @@ class PyTorchMemory {
   // Raises unless the tensor's storage holds `range`. `observer` is the one that asks CheckInPlace.
   PyTorchMemory(nb::handle tensor, AddressRange range, const StorageObserver& observer);
 
+  // What the storage has borrowed its bytes from, as LenderOfStorage. Only the first call has it.
+  nb::object TakeLender() { return std::move(lender_); }
+
   // Needs no GIL.
   absl::Status CheckInPlace() const;
 
@@ -60,6 +68,7 @@ class PyTorchMemory {
   void* data_ = nullptr;
   int64_t storage_bytes_ = 0;
   const VersionCounter counter_;
+  nb::object lender_;
 };
 
 }  // namespace stridewise::python

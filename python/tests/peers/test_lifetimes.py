@@ -9,6 +9,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import stridewise as sw
 
@@ -34,6 +35,10 @@ ROUTES = {
     "array": np.from_dlpack,
     "capsule of an array": lambda t: np.from_dlpack(t)[:].__dlpack__(),
     "strided array": lambda t: np.lib.stride_tricks.as_strided(np.from_dlpack(t)),
+    "borrower": torch.from_dlpack,
+    "borrower of an old capsule": lambda t: torch.asarray(torch.to_dlpack(t)),
+    "borrower of an array": lambda t: torch.from_numpy(np.from_dlpack(t))[:],
+    "chain of borrowers": lambda t: torch.from_dlpack(torch.from_dlpack(t).numpy()).numpy(),
 }
 
 
@@ -191,10 +196,11 @@ def test_an_operand_that_another_argument_frees_is_not_read():
         sw.sum(theirs, Freeing())
 
 
+@pytest.mark.parametrize("route", ["tensor", "borrower"])
 @pytest.mark.parametrize("consumer", [np, torch])
-def test_pytorch_cannot_free_memory_that_we_have_exported_again(consumer):
+def test_pytorch_cannot_free_memory_that_we_have_exported_again(consumer, route):
     theirs = ones()
-    exports = [consumer.from_dlpack(sw.from_dlpack(theirs)) for _ in range(2)]
+    exports = [consumer.from_dlpack(sw.from_dlpack(ROUTES[route](theirs))) for _ in range(2)]
     assert copy.deepcopy(theirs).equal(pickle.loads(pickle.dumps(theirs)))
     while exports:
         for move in "free", "resize_":
@@ -224,12 +230,29 @@ def test_shared_memory_stays_shared_under_an_export():
     assert array.sum() == 64 * 1024
 
 
-def test_the_array_of_a_tensor_is_watched_too():
+@pytest.mark.parametrize("route", [lambda a: a[1:], torch.from_numpy, torch.as_tensor])
+def test_the_array_of_a_tensor_is_watched_too(route):
     theirs = ones()
-    ours = sw.from_dlpack(theirs.numpy()[1:])
+    ours = sw.from_dlpack(route(theirs.numpy()))
     theirs.share_memory_()
     with pytest.raises(RuntimeError, match="moved or freed"):
         ours.sum()
+
+
+@pytest.mark.parametrize(
+    ("make", "borrow", "free"),
+    [
+        (ones, torch.from_dlpack, MOVES["free"]),
+        (lambda: np.ones(SHAPE), torch.from_numpy, lambda a: a.resize(1, refcheck=False)),
+        (lambda: bytearray(4096), lambda b: torch.frombuffer(b, dtype=torch.int8), bytearray.clear),
+    ],
+)
+def test_a_tensor_whose_lender_has_freed_the_bytes_is_refused(make, borrow, free):
+    lender = make()
+    dangling = borrow(lender)
+    free(lender)
+    with pytest.raises(RuntimeError, match="elements lie outside"):
+        sw.from_dlpack(dangling)
 
 
 @pytest.mark.parametrize(
@@ -241,6 +264,8 @@ def test_the_array_of_a_tensor_is_watched_too():
         lambda a: np.from_dlpack(a),
         lambda a: np.asarray(memoryview(a)),
         Wrapper,
+        torch.from_numpy,
+        torch.from_dlpack,
     ],
 )
 def test_numpy_cannot_resize_an_imported_array(route):
@@ -265,9 +290,13 @@ def test_an_array_that_was_given_another_state_is_not_read(route):
 @pytest.mark.parametrize(
     ("make", "free"), [(bytearray, "clear"), (lambda size: mmap.mmap(-1, size), "close")]
 )
-def test_the_buffer_under_an_array_cannot_be_freed(make, free):
+@pytest.mark.parametrize(
+    "route",
+    [lambda b: np.ndarray(4096, np.uint8, b), lambda b: torch.frombuffer(b, dtype=torch.uint8)],
+)
+def test_the_buffer_under_an_import_cannot_be_freed(route, make, free):
     buffer = make(4096)
-    ours = sw.from_dlpack(np.ndarray(4096, np.uint8, buffer))
+    ours = sw.from_dlpack(route(buffer))
     with pytest.raises(BufferError):
         getattr(buffer, free)()
     del ours
@@ -293,6 +322,17 @@ def test_a_lazily_conjugated_view_is_refused(route):
 def test_a_pytorch_tensor_that_requires_a_gradient_is_refused(route):
     with pytest.raises((RuntimeError, BufferError), match="gradient"):
         sw.zeros(2) + ROUTES[route](torch.ones(2, requires_grad=True))
+
+
+@pytest.mark.parametrize("route", ["tensor", "view", "subclass", "wrapper", "old capsule"])
+def test_a_pytorch_tensor_with_a_tangent_is_refused(route):
+    with forward_ad.dual_level():
+        primal = torch.ones(2, 2)
+        dual = forward_ad.make_dual(primal.clone(), torch.ones(2, 2))
+        with pytest.raises(RuntimeError, match="forward-mode gradient"):
+            sw.mul(ROUTES[route](dual), 3)
+        assert sw.add(primal, dual.detach()).sum().item() == 8
+    assert sw.sum(dual).item() == 4
 
 
 class Array(np.ndarray):
