@@ -135,7 +135,6 @@ absl::Status VariableState::SetRequiresGrad(bool requires_grad) {
 absl::Status VariableState::RecordWrite(absl::string_view name, const Edge& source,
                                         absl::FunctionRef<absl::Status()> write) {
   const auto& view = std::get<Tensor>(value_);
-  SW_RETURN_IF_ERROR(CheckDifferentiable(name, view.dtype()));
   SW_RETURN_IF_ERROR(view.CheckWritable(), name);
   const std::lock_guard lock(mutex_);
   const std::lock_guard family_lock(family_->mutex);
@@ -149,6 +148,14 @@ absl::Status VariableState::RecordWrite(absl::string_view name, const Edge& sour
         name, ": cannot record a write to this view, as its base is a group or a bucket, ",
         "is quantized or of another dtype, overlaps itself, or lies behind a ",
         "function or as_strided; detach the source to drop its gradient");
+  }
+  SW_RETURN_IF_ERROR(CheckDifferentiable(name, view.dtype()));
+  const Storage storage = view.storage();
+  if (!family_->edge && storage.observer() != nullptr && storage.shared()) {
+    return FailedPrecondition(
+        name, ": cannot record a write to a constant whose memory another library shares, as its ",
+        "other holders would have the values without their gradient; write to a clone, or ",
+        "detach the source");
   }
   SW_RETURN_IF_ERROR(write());
   const Layout& base = *family_->layout;

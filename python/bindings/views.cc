@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/ops.h"
+#include "stridewise/core/autograd/variable_state.h"
 #include "stridewise/python/bindings/convert/arguments.h"
 #include "stridewise/python/bindings/convert/elements.h"
 #include "stridewise/python/bindings/module.h"
@@ -49,7 +50,10 @@ TensorVariable Apply(const TensorVariable& self, const IntVector& values) {
 TensorVariable ViewAsDType(const TensorVariable& self, DTypeLike dtype) {
   if (dtype.value == self.tensor().dtype()) return Subscript(self, nb::ellipsis());
   RefuseGradients("a view as another dtype", {self});
-  return autograd::Opaque(OrRaise(self.tensor().ViewAsDType(dtype)));
+  // In the family of `self`, so that it stops being a constant when `self` does.
+  return autograd::internal::VariableState::MakeView(self,
+                                                     autograd::internal::ViewKind::kOpaqueView,
+                                                     OrRaise(self.tensor().ViewAsDType(dtype)), {});
 }
 
 TensorVariable ViewAsEither(const TensorVariable& self, const nb::args& args) {

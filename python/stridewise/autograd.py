@@ -18,10 +18,12 @@
 """
 
 import copy
-from collections.abc import Callable
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from ._core import GradFn, GroupedTensor, MxTensor, Tensor, _record
+from ._core import GradFn, GroupedTensor, MxTensor, Tensor, TransposedMx, _record
 
 __all__ = ["Function", "FunctionCtx", "GradFn"]
 
@@ -53,6 +55,30 @@ def _is_foreign_variable(arg: Any) -> bool:
     return hasattr(type(arg), "__dlpack__") and getattr(arg, "requires_grad", False)
 
 
+def _hides_variable(arg: Any) -> bool:
+    """Whether `arg` is a container that holds, at any depth, a tensor that requires a gradient."""
+    unvisited, seen = [arg], {}
+    while unvisited:
+        item = unvisited.pop()
+        if item is None or isinstance(item, (int, float, str)) or id(item) in seen:
+            continue
+        seen[id(item)] = item  # Kept alive, so that no other takes its id.
+        if isinstance(item, _VARIABLES):
+            if item.requires_grad:
+                return True
+        elif isinstance(item, (list, tuple, set, frozenset, deque)):
+            unvisited.extend(item)
+        elif isinstance(item, Mapping):
+            unvisited.extend(item.values())
+        elif isinstance(item, TransposedMx):
+            unvisited.append(item.mT)
+        elif _is_foreign_variable(item):
+            return True
+        elif dataclasses.is_dataclass(item):
+            unvisited.extend(getattr(item, field.name, None) for field in dataclasses.fields(item))
+    return False
+
+
 class Function:
     """Subclass it with static methods `forward` and `backward`, and call `apply`.
 
@@ -60,8 +86,8 @@ class Function:
     shares memory with an argument or an earlier result comes out as a distinct view of that. None
     may require a gradient: pass every tensor that does as an argument of its own.
 
-    `backward(ctx, *gradients)` gets a plain Tensor for each result, which it must not write to, and
-    returns a gradient or None for each argument.
+    `backward(ctx, *gradients)` gets a plain Tensor for each result, and returns a gradient or
+    None for each argument. Other functions share those Tensors, so a write to one is an error.
     """
 
     forward: ClassVar[Callable[..., Any]]
@@ -72,10 +98,17 @@ class Function:
         """Runs `forward`, and records it if an argument requires a gradient."""
         inputs = {i: arg for i, arg in enumerate(args) if isinstance(arg, _VARIABLES)}
         for i, arg in enumerate(args):
-            if i not in inputs and _is_foreign_variable(arg):
+            if i in inputs:
+                continue
+            if _is_foreign_variable(arg):
                 raise RuntimeError(
                     f"{cls.__name__}: argument {i} requires a gradient in another library, "
                     "which would be lost; detach it first"
+                )
+            if _hides_variable(arg):
+                raise RuntimeError(
+                    f"{cls.__name__}: argument {i} holds a tensor that requires a gradient, which "
+                    "would be lost; pass it as an argument of its own, or detach it"
                 )
         ctx = FunctionCtx(tuple(i in inputs and arg.requires_grad for i, arg in enumerate(args)))
         variables = (*inputs.values(),)

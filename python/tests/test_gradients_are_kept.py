@@ -1,6 +1,8 @@
 """No call drops a gradient in silence, and results that share memory get no wrong one."""
 
+import collections
 import copy
+import dataclasses
 import itertools
 import pickle
 
@@ -191,6 +193,79 @@ def test_a_function_cannot_hide_a_tensor_that_requires_a_gradient():
     for forward, args in (lambda _, x: x * w, [w]), (lambda _, items: items[0] * 2, [[w]]):
         with pytest.raises(RuntimeError, match="as an argument of its own"):
             function(forward, lambda _, gradient: gradient)(*args)
+
+
+@dataclasses.dataclass
+class Weights:
+    first: object
+
+
+def in_a_cycle(item):
+    items = [item]
+    items.append(items)
+    return items
+
+
+@pytest.mark.parametrize("make", [matrix, group, lambda: sw.quantize_mx(matrix())])
+@pytest.mark.parametrize(
+    "hide",
+    [
+        lambda w: [w],
+        lambda w: (1, "a", None, w),
+        lambda w: {w},
+        lambda w: {"layers": [{"w": w}]},
+        lambda w: collections.deque([w]),
+        Weights,
+        in_a_cycle,
+    ],
+)
+def test_a_function_refuses_a_container_that_hides_a_gradient(hide, make):
+    double = function(lambda _, x, hidden: x * 2, lambda _, gradient: (gradient * 2, None))
+    x = sw.zeros(1).requires_grad_()
+    with pytest.raises(RuntimeError, match="argument 1 holds a tensor that requires a gradient"):
+        double(x, hide(make().requires_grad_()))
+    double(x, hide(make())).backward()
+    assert x.grad.tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [lambda g: g.mul_(3), lambda g: sw.mul(g, 3, out=g), lambda g: g.detach()[:].fill_(0)],
+)
+def test_a_backward_cannot_write_to_its_gradient(write):
+    triple = function(lambda _, x: x * 3, lambda _, gradient: write(gradient))
+    x, y = sw.zeros(2).requires_grad_(), sw.zeros(2).requires_grad_()
+    with pytest.raises(RuntimeError, match="Custom: it must not write to a gradient"):
+        ((y * 1 + triple(x)) * 2).sum().backward()
+    assert (x.grad, y.grad) == (None, None)
+
+
+@pytest.mark.parametrize("hand_over", [lambda t: t, lambda t: t[:], lambda t: t.__dlpack__()])
+def test_a_backward_may_return_a_buffer_that_it_uses_again(hand_over):
+    scratch = sw.zeros(2)
+    same = function(lambda _, x: x * 1, lambda _, gradient: hand_over(scratch.copy_(gradient)))
+    x = sw.zeros(2).requires_grad_()
+    (same(x) * 2 + same(same(x)) * 5).sum().backward()
+    assert x.grad.tolist() == [7, 7]
+
+
+@pytest.mark.parametrize("dtype", [sw.uint8, sw.float16])
+def test_an_earlier_view_as_another_dtype_stops_being_a_constant_with_its_base(dtype):
+    base, w = sw.zeros(2), sw.empty(2).fill_(3).requires_grad_()
+    raw = base.view(dtype)
+    raw.fill_(0)
+    base.copy_(w)
+    for use in (
+        lambda: raw.fill_(0),
+        lambda: raw[:1].mul_(0),
+        lambda: raw.view(sw.float32),
+        lambda: raw.sum().backward(),
+        raw.__dlpack__,
+    ):
+        with pytest.raises((RuntimeError, ValueError), match=r"gradient|written to since"):
+            use()
+    (base * w).sum().backward()
+    assert w.grad.tolist() == [6, 6]
 
 
 KEYS = [slice(0, 4), slice(0, 2), slice(2, 4), slice(1, 3), slice(None, None, -1)]

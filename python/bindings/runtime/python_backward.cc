@@ -1,7 +1,9 @@
 #include "stridewise/python/bindings/runtime/python_backward.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <exception>
+#include <list>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,6 +11,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/memory/seal.h"
+#include "stridewise/core/ops/copy.h"
 #include "stridewise/python/bindings/convert/arguments.h"
 #include "stridewise/python/bindings/runtime/calls.h"
 #include "stridewise/python/bindings/runtime/threads.h"
@@ -18,6 +22,15 @@ namespace {
 
 // What a Python backward raised. It waits here while the error passes through the core as a Status.
 thread_local std::exception_ptr backward_exception;
+
+// Whether Python could write to a gradient that it has returned, as to a buffer that it uses again.
+// Those that it was given are sealed during each call.
+bool IsStillReachable(const Tensor& gradient, const autograd::BackwardCall& call) {
+  const Storage storage = gradient.storage();
+  const auto given = [&](const Tensor& other) { return other.storage() == storage; };
+  if (std::ranges::any_of(call.gradients(), given)) return false;
+  return storage.shared() || storage.alias_count() > 1 || gradient.alias().use_count() > 1;
+}
 
 }  // namespace
 
@@ -35,6 +48,9 @@ absl::StatusOr<autograd::Gradients> PythonBackward::operator()(
     SW_ASSIGN_OR_RETURN(autograd::Value value, call.SavedValue(SavedName(i)));
     saved.emplace_back(std::move(value));
   }
+  // Other functions may be waiting for the same gradients.
+  std::list<internal::Seal> seals;
+  for (const Tensor& gradient : call.gradients()) seals.emplace_back(gradient.alias());
   std::vector<std::optional<Variable>> returned;
   {
     const HeldGil held;
@@ -50,11 +66,22 @@ absl::StatusOr<autograd::Gradients> PythonBackward::operator()(
       return absl::AbortedError("it raised an exception");
     }
   }
+  for (const internal::Seal& seal : seals) {
+    if (const absl::Status status = seal.Check(); !status.ok()) {
+      return FailedPrecondition("it must not write to a gradient that it is given, which others ",
+                                "share; clone that first. The gradient ", status.message());
+    }
+  }
   autograd::Gradients gradients(returned.size());
   for (size_t i = 0; i < returned.size(); ++i) {
-    const std::optional<Variable>& gradient = returned[i];
-    if (!gradient) continue;
-    SW_ASSIGN_OR_RETURN(gradients[i], autograd::AsGradient(call.context(), gradient->value()));
+    std::optional<Variable>& result = returned[i];
+    if (!result) continue;
+    SW_ASSIGN_OR_RETURN(Tensor gradient, autograd::AsGradient(call.context(), result->value()));
+    result.reset();
+    if (IsStillReachable(gradient, call)) {
+      SW_ASSIGN_OR_RETURN(gradient, Clone(call.context(), gradient));
+    }
+    gradients[i] = std::move(gradient);
   }
   return gradients;
 }

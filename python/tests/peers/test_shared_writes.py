@@ -123,7 +123,9 @@ def pack(t):
 OUR_WRITES = [
     lambda t: sw.from_dlpack(t).flip(1)[1, ::3].fill_(0),
     lambda t: sw.from_dlpack(t).view(sw.int8).mul_(2),
-    lambda t: sw.from_dlpack(t).copy_(sw.zeros(1).requires_grad_()),
+    lambda t: sw.from_dlpack(t).copy_(sw.zeros(1)),
+    lambda t: sw.from_dlpack(torch.from_dlpack(t)).fill_(0),
+    lambda t: sw.from_dlpack(torch.from_numpy(np.from_dlpack(t))).fill_(0),
     lambda t: sw.add(t, 1, out=t),
     lambda t: sw.matmul(sw.zeros(2, 1), sw.zeros(1, 32), out=t),
     lambda t: sw.quantize_mx(sw.zeros(2, 32)).dequantize(out=t),
@@ -198,6 +200,30 @@ def test_tensors_cross_both_ways_inside_transforms_and_modes():
 def test_a_function_refuses_an_argument_with_a_gradient_in_pytorch():
     with pytest.raises(RuntimeError, match="argument 1 requires a gradient"):
         Times.apply(sw.zeros(1).requires_grad_(), torch.ones(1, requires_grad=True))
+    with pytest.raises(RuntimeError, match="argument 1 holds a tensor that requires a gradient"):
+        Times.apply(sw.zeros(1).requires_grad_(), [torch.ones(1, requires_grad=True)])
+
+
+def test_a_backward_cannot_write_to_its_gradient_through_an_export():
+    class Negate(sw.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * -1)
+        backward = staticmethod(lambda ctx, gradient: torch.from_dlpack(gradient).neg_())
+
+    with pytest.raises(RuntimeError, match="must not write to a gradient"):
+        Negate.apply(ours([1, 2]).requires_grad_()).backward(ours([3, 4]))
+
+
+@pytest.mark.parametrize("write", ["copy_", "add_", "mul_"])
+def test_no_gradient_is_written_into_a_constant_that_another_library_shares(write):
+    w, exported = ours([1, 2]).requires_grad_(), ours([5, 6])
+    array = np.asarray(exported)
+    for shared in sw.from_dlpack(torch.tensor([5.0, 6])), sw.from_dlpack(array)[:], exported:
+        with pytest.raises(RuntimeError, match="another library shares"):
+            getattr(shared, write)(w)
+        assert (shared.tolist(), shared.requires_grad) == ([5, 6], False)
+    unshared = ours([5, 6])
+    np.array(unshared)
+    assert getattr(unshared, write)(w).requires_grad
 
 
 def test_a_result_that_is_a_second_import_of_an_argument_is_a_view_of_it():
