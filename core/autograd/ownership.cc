@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <type_traits>
 #include <utility>
 #include <variant>
 
@@ -35,16 +36,40 @@ void Ownership::Note(size_t owner, const Value& value) {
     Note(owner, mx->data.alias());
     Note(owner, mx->scales.alias());
   }
+  if (const auto* group = std::get_if<GroupedTensor>(&value)) {
+    // A group is its handle, and a standard-layout object converts to its first member.
+    using Member = std::shared_ptr<const GroupHandle>;
+    static_assert(std::is_standard_layout_v<GroupedTensor> && sizeof(*group) == sizeof(Member));
+    Note(owner, *reinterpret_cast<const Member*>(group));
+  }
+}
+
+void Ownership::Note(size_t owner, const GroupForm& form) {
+  if (!form.buffers) return;
+  Note(owner, form.buffers->data.alias());
+  Note(owner, form.buffers->scales.alias());
 }
 
 size_t Ownership::Add(const Variable& variable) {
   const std::shared_ptr<VariableState>& state = VariableState::HandleOf(variable);
   Note(kNoOwner, state);
+  VisitNewParts();
+  return by_identity_[state.get()];
+}
+
+size_t Ownership::Add(const void* holder, absl::Span<const Tensor> tensors) {
+  const size_t part = Note(kNoOwner, holder, 1, {});
+  parts_[part].unseen = 0;
+  for (const Tensor& tensor : tensors) Note(part, tensor.alias());
+  VisitNewParts();
+  return part;
+}
+
+void Ownership::VisitNewParts() {
   for (; visited_ < parts_.size(); ++visited_) {
     const Handle handle = handles_[visited_];  // A copy, since visiting may move the list.
     std::visit([&](const auto& held) { Visit(visited_, held); }, handle);
   }
-  return by_identity_[state.get()];
 }
 
 void Ownership::Visit(size_t part, const std::shared_ptr<VariableState>& state) {
@@ -89,6 +114,17 @@ void Ownership::Visit(size_t part, const std::shared_ptr<const Alias>& alias) {
   // The aliases share one reference, and `storage` is another. The rest are handles and pins.
   const int64_t count = storage.alias_count() + alias->state().self.use_count() - 2;
   parts_[Note(part, storage.identity(), count, {})].observer = std::move(observer);
+}
+
+void Ownership::Visit(size_t part, const std::shared_ptr<const GroupHandle>& group) {
+  Note(part, group->payload);
+  Note(part, group->attached);
+}
+
+void Ownership::Visit(size_t part, const std::shared_ptr<const GroupPayload>& payload) {
+  if (payload->values) Note(part, payload->values->alias());
+  Note(part, payload->rowwise);
+  Note(part, payload->columnwise);
 }
 
 }  // namespace stridewise::autograd::internal

@@ -12,9 +12,11 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
 #include "stridewise/core/autograd/node.h"
 #include "stridewise/core/autograd/variable.h"
 #include "stridewise/core/autograd/variable_state.h"
+#include "stridewise/core/grouped/payload.h"
 #include "stridewise/core/memory/observer.h"
 
 namespace stridewise::autograd::internal {
@@ -33,15 +35,24 @@ class Ownership {
   };
 
   // Accounts for the handle `variable` itself, not a copy of it, and walks what it owns. Returns
-  // the index of its part. The buffers of a group always count as held from elsewhere.
+  // the index of its part.
   size_t Add(const Variable& variable);
+
+  // The same for `holder`, the sole owner of these very handles. Each call for it adds more.
+  size_t Add(const void* holder, absl::Span<const Tensor> tensors);
 
   const std::vector<Part>& parts() const { return parts_; }
 
  private:
-  using Handle = std::variant<std::monostate, std::shared_ptr<VariableState>,
-                              std::shared_ptr<VariableState::Family>, std::shared_ptr<Node>,
-                              std::shared_ptr<const Rule>, std::shared_ptr<const Alias>>;
+  using GroupForm = stridewise::internal::GroupForm;
+  using GroupHandle = stridewise::internal::GroupHandle;
+  using GroupPayload = stridewise::internal::GroupPayload;
+  using Handle =
+      std::variant<std::monostate, std::shared_ptr<VariableState>,
+                   std::shared_ptr<VariableState::Family>, std::shared_ptr<Node>,
+                   std::shared_ptr<const Rule>, std::shared_ptr<const Alias>,
+                   std::shared_ptr<const GroupHandle>, std::shared_ptr<const GroupPayload>,
+                   std::shared_ptr<const GroupForm>>;
 
   static constexpr size_t kNoOwner = SIZE_MAX;
 
@@ -50,13 +61,18 @@ class Ownership {
   template <typename T>
   void Note(size_t owner, const std::shared_ptr<T>& reference);
   void Note(size_t owner, const Value& value);
+  void Note(size_t owner, const GroupForm& form);
 
+  void VisitNewParts();
   void Visit(size_t /*part*/, std::monostate) {}
   void Visit(size_t part, const std::shared_ptr<VariableState>& state);
   void Visit(size_t part, const std::shared_ptr<VariableState::Family>& family);
   void Visit(size_t part, const std::shared_ptr<Node>& node);
   void Visit(size_t part, const std::shared_ptr<const Rule>& rule);
   void Visit(size_t part, const std::shared_ptr<const Alias>& alias);
+  void Visit(size_t part, const std::shared_ptr<const GroupHandle>& group);
+  void Visit(size_t part, const std::shared_ptr<const GroupPayload>& payload);
+  void Visit(size_t part, const std::shared_ptr<const GroupForm>& form) { Note(part, *form); }
 
   std::vector<Part> parts_;
   std::vector<Handle> handles_;  // Of each part.

@@ -90,7 +90,7 @@ auto Transfer(const char* name) {
 void BindBuckets(nb::module_& module) {
   BindPlan(module);
   using Self = const Buckets&;
-  nb::class_<Buckets>(module, "Buckets", nb::is_final(), NoConstructor(),
+  nb::class_<Buckets>(module, "Buckets", nb::is_final(), VariableSlots(),
                       "The flat buffers of a BucketPlan, and a view of them for each member.\n\n"
                       "The static methods make one.")
       .def_static(

@@ -330,7 +330,7 @@ void BindKernels(nb::class_<EmbeddingTables>& tables) {
 
 void BindEmbedding(nb::module_& module) {
   nb::class_<EmbeddingTables> tables(
-      module, "EmbeddingTables", nb::is_final(), NoConstructor(),
+      module, "EmbeddingTables", nb::is_final(), VariableSlots(),
       "Quantized embedding tables in one buffer, in FBGEMM's bytes.\n\n"
       "The static methods make one.");
   BindFactories(tables);

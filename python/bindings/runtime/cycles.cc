@@ -9,9 +9,12 @@
 
 #include "absl/base/no_destructor.h"
 #include "stridewise/core/autograd/ownership.h"
+#include "stridewise/core/embedding/embedding_tables.h"
+#include "stridewise/core/flatten/buckets.h"
 #include "stridewise/python/bindings/convert/arguments.h"
 #include "stridewise/python/bindings/convert/objects.h"
 #include "stridewise/python/bindings/interop/loan.h"
+#include "stridewise/python/bindings/interop/producers.h"
 #include "stridewise/python/bindings/runtime/python_backward.h"
 
 namespace stridewise::python {
@@ -24,12 +27,14 @@ constexpr size_t kPartsPerCell = 16;
 
 uint64_t epoch = 1;  // A mirror holds until this moves.
 size_t live_cells = 0;
-size_t new_cells = 0;  // Since the last walk.
-size_t last_walk = 0;  // In parts.
+size_t array_cells = 0;  // Those of the live ones that hold an array, which is of a subclass.
+size_t new_cells = 0;    // Since the last walk.
+size_t last_walk = 0;    // In parts.
 
 // What C++ refers to. To discount that reference, the cell reports it as one from itself.
 struct Cell {
   nb::object object;
+  bool of_array;
   uint64_t discounted_in = 0;
 };
 
@@ -58,9 +63,32 @@ const PythonReference* ReferenceIn(const Ownership::Part& part) {
   return backward != nullptr ? &backward->callable() : nullptr;
 }
 
-void MakeMirror() {
+using ObjectParts = std::vector<std::pair<PyObject*, size_t>>;
+
+// Buckets and tables are on no list of ours, so they are picked from the collector's.
+void AddBuffers(const nb::list& candidates, Ownership& ownership, ObjectParts& objects) {
+  const nb::handle buckets_type = nb::type<Buckets>();
+  const nb::handle tables_type = nb::type<EmbeddingTables>();
+  for (const nb::handle object : candidates) {
+    if (object.type().is(buckets_type) && nb::inst_ready(object)) {
+      const Buckets& buckets = *nb::inst_ptr<Buckets>(object);
+      ownership.Add(object.ptr(), buckets.flats());
+      objects.emplace_back(object.ptr(), ownership.Add(object.ptr(), buckets.views()));
+    } else if (object.type().is(tables_type) && nb::inst_ready(object)) {
+      const Tensor& buffer = nb::inst_ptr<EmbeddingTables>(object)->buffer();
+      objects.emplace_back(object.ptr(), ownership.Add(object.ptr(), {&buffer, 1}));
+    }
+  }
+}
+
+void MakeMirror(bool full) {
+  // First, as it may run Python code. Buckets and tables can lead to no object but an array.
+  const nb::list candidates = full && array_cells > 0
+                                  ? nb::list(nb::module_::import_("gc").attr("get_objects")())
+                                  : nb::list();
   Ownership ownership;
-  std::vector<std::pair<PyObject*, size_t>> objects;
+  ObjectParts objects;
+  AddBuffers(candidates, ownership, objects);
   ForEachObject([&](PyObject* object, const Variable& variable) {
     objects.emplace_back(object, ownership.Add(variable));
   });
@@ -107,7 +135,7 @@ void OnCollection(nb::handle phase, nb::handle details) {
   const bool full = nb::cast<int>(details["generation"]) == 2;
   if (!full && (new_cells == 0 || new_cells * kPartsPerCell < last_walk)) return;
   try {
-    MakeMirror();
+    MakeMirror(full);
   } catch (const std::exception&) {
     DropMirror();  // For want of memory. This collection then sees no cycle through C++.
   }
@@ -117,14 +145,18 @@ void OnCollection(nb::handle phase, nb::handle details) {
 
 PythonReference::PythonReference(nb::handle object) : object_(object), holder_(nb::borrow(object)) {
   if (PyObject_IS_GC(object.ptr()) == 0) return;
-  holder_ = NewInstance(Cell{holder_});
+  const bool of_array = IsNumPyArray(object);
+  holder_ = NewInstance(Cell{holder_, of_array});
+  array_cells += of_array ? 1 : 0;
   ++live_cells;
   ++new_cells;
 }
 
 PythonReference::~PythonReference() {
   if (holder_.is(object_)) return;
-  nb::inst_ptr<Cell>(holder_)->discounted_in = 0;
+  Cell& cell = *nb::inst_ptr<Cell>(holder_);
+  cell.discounted_in = 0;
+  array_cells -= cell.of_array ? 1 : 0;
   --live_cells;
 }
 

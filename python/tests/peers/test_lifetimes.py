@@ -359,6 +359,47 @@ def test_an_import_that_its_own_producer_holds_is_collected(make, hold):
     assert alive() is None
 
 
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_cycle_through_any_holder_is_collected_once_nothing_uses_it(holder):
+    producer = Array(SHAPE, np.float32)
+    producer[...] = 1
+    use = producer.use = holder(producer)
+    alive, before = weakref.ref(producer), use()
+    del producer
+    gc.collect()
+    assert (alive().use, use()) == (use, before)
+    del use
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize(
+    ("wrap", "part"),
+    [
+        (lambda a: sw.GroupedTensor.wrap(sw.GroupLayout.uniform(1, 2, 32), a), lambda g: g[0]),
+        (
+            lambda a: sw.GroupedTensor.wrap(sw.GroupLayout.uniform(1, 2, 32), a),
+            lambda g: g.detach(),
+        ),
+        (lambda a: sw.Buckets.wrap(sw.BucketPlan.make([a]), [a]), lambda b: b.views[0]),
+        (
+            lambda a: sw.EmbeddingTables.wrap(sw.from_dlpack(a).view(sw.uint8), [(2, 32)], bits=32),
+            lambda t: t.buffer,
+        ),
+    ],
+)
+def test_a_part_of_a_holder_keeps_its_cycle_whole(wrap, part):
+    producer = Array(64, np.float32)
+    producer.ours = wrap(producer)
+    alive, held = weakref.ref(producer), part(producer.ours)
+    del producer
+    gc.collect()
+    assert hasattr(alive(), "ours")
+    del held
+    gc.collect()
+    assert alive() is None
+
+
 @pytest.mark.parametrize("hold", [lambda x: x[1:], np.asarray, lambda x: x.untyped_storage()])
 def test_a_producer_in_a_cycle_lives_while_its_memory_is_in_use(hold):
     producer = Array(2)
