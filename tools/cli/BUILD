@@ -96,6 +96,7 @@ sw_library(
         "//core/internal:text",
         "//core/ops",
         "//core/sharding",
+        "//tools/cli/files",
         "//tools/support:terminal",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",

@@ -14,6 +14,7 @@
 #include "stridewise/core/cost/measure.h"
 #include "stridewise/core/cost/profile_json.h"
 #include "stridewise/core/ops/context.h"
+#include "stridewise/tools/cli/files/output.h"
 #include "stridewise/tools/cli/options.h"
 #include "stridewise/tools/cli/ranking.h"
 
@@ -34,8 +35,10 @@ absl::Status Profile(const EstimateOptions& options) {
   SW_ASSIGN_OR_RETURN(const cost::DeviceProfile profile,
                       options.device ? FindDevice(*options.device)
                                      : cost::MeasureDevice(Context({.threads = options.threads})));
-  if (!options.output.empty()) return cost::WriteDeviceProfile(options.output, profile);
-  std::fputs(cost::FormatDeviceProfile(profile).c_str(), stdout);
+  SW_RETURN_IF_ERROR(profile.Check());
+  const std::string text = cost::FormatDeviceProfile(profile);
+  if (!options.output.empty()) return WriteOutputText(options.output, text);
+  std::fputs(text.c_str(), stdout);
   return absl::OkStatus();
 }
 

@@ -5,13 +5,16 @@
 #include <filesystem>
 #include <set>
 #include <string>
+#include <string_view>
 #include <system_error>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/safetensors/header.h"
 #include "stridewise/tools/cli/files/other_files.h"
 #include "stridewise/tools/cli/files/staged_output.h"
+#include "stridewise/tools/support/interrupt.h"
 
 namespace stridewise::cli {
 namespace {
@@ -67,6 +70,17 @@ absl::StatusOr<WrittenOutput> WriteOutputFile(const SafetensorsCheckpoint& input
   SW_RETURN_IF_ERROR(AddShard(*staged, "", contents, 0, fill, written));
   SW_RETURN_IF_ERROR(Commit(*staged, input, written));
   return written;
+}
+
+absl::Status WriteOutputText(const fs::path& output, std::string_view text) {
+  if (!output.has_filename())
+    return InvalidArgument(output.string(), ": names a folder, not a file");
+  const support::InterruptScope interrupts;
+  SW_ASSIGN_OR_RETURN(const auto staged, StagedOutput::Create(output, OutputKind::kFile));
+  SW_RETURN_IF_ERROR(staged->AddText("", text));
+  std::vector<std::string> warnings;
+  SW_RETURN_IF_ERROR(staged->Commit(warnings));
+  return warnings.empty() ? absl::OkStatus() : FailedPrecondition(warnings.front());
 }
 
 absl::StatusOr<WrittenOutput> WriteOutputFolder(const SafetensorsCheckpoint& input,

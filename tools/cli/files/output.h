@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -46,6 +47,9 @@ absl::StatusOr<WrittenOutput> WriteOutputFile(const SafetensorsCheckpoint& input
 absl::StatusOr<WrittenOutput> WriteOutputFolder(const SafetensorsCheckpoint& input,
                                                 const std::filesystem::path& output,
                                                 const OutputContents& contents, ShardFiller fill);
+
+// The same for a file of text. It makes its own InterruptScope.
+absl::Status WriteOutputText(const std::filesystem::path& output, std::string_view text);
 
 // The folder that holds the shards.
 std::filesystem::path FolderOf(const SafetensorsCheckpoint& checkpoint);

@@ -107,6 +107,14 @@ TEST_F(Cli, ReplacesOneFileOnlyIfItWroteIt) {
   EXPECT_THAT(ListFiles(), ElementsAre("m", "q"));
 }
 
+TEST_F(Cli, SparesAProfileThatHasBeenEdited) {
+  Succeed({"profile", "A100", "-o", "mine.json"});
+  Succeed({"profile", "H100", "-o", "mine.json"});
+  std::ofstream("mine.json", std::ios::app) << ' ';
+  ExpectFailure({"profile", "B200", "-o", "mine.json"}, 1, "cannot prove");
+  EXPECT_THAT(ReadFile("mine.json"), HasSubstr("H100"));
+}
+
 TEST_F(Cli, KeepsAFolderWhoseManifestHasNoChecksums) {
   SaveModel();
   WriteFile("q/a", "x");
