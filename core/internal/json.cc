@@ -130,11 +130,6 @@ absl::Status WalkJsonObject(std::string_view text, JsonVisitor visit) {
   return walker.status();
 }
 
-std::string QuoteJson(std::string_view text, JsonCharset charset) {
-  return Json(text).dump(/*indent=*/-1, ' ', charset == JsonCharset::kAscii,
-                         Json::error_handler_t::replace);
-}
-
 std::string Mention(std::string_view text) {
   return Printable(FormatCompactJson(text.substr(0, kMaxMentionBytes))) +
          (text.size() > kMaxMentionBytes ? "..." : "");

@@ -40,10 +40,6 @@ using JsonVisitor = absl::FunctionRef<absl::Status(JsonPath, const JsonValue&)>;
 // surrogate pair as U+FFFD.
 absl::Status WalkJsonObject(std::string_view text, JsonVisitor visit);
 
-// A JSON string literal. Bytes that are not UTF-8 become U+FFFD.
-enum class JsonCharset : uint8_t { kUtf8, kAscii };
-std::string QuoteJson(std::string_view text, JsonCharset charset = JsonCharset::kUtf8);
-
 // Text from a file, quoted, cut short and made printable for an error message.
 std::string Mention(std::string_view text);
 

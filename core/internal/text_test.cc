@@ -29,5 +29,12 @@ TEST(Text, IsUtf8AgreesWithTheJsonParser) {
   EXPECT_FALSE(IsUtf8("a\xC3"));
 }
 
+TEST(Text, PrintableEscapesAllButText) {
+  EXPECT_EQ(Printable("größe 重み 🙂"), "größe 重み 🙂");
+  EXPECT_EQ(Printable("\xD8\x9C\xE2\x80\x8F"), R"(\u061c\u200f)");
+  EXPECT_EQ(Printable("\t\x7F\xC2\x85\xE2\x80\xA8\x9B\xE2\x80"),
+            R"(\x09\x7f\u0085\u2028\x9b\xe2\x80)");
+}
+
 }  // namespace
 }  // namespace stridewise::internal

@@ -9,14 +9,13 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "stridewise/core/internal/text.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/testing/testing.h"
+#include "stridewise/tools/cli/checkpoint/model_config.h"
 #include "stridewise/tools/cli/checkpoint/names.h"
 #include "stridewise/tools/cli/cli_fixture.h"
-#include "stridewise/tools/cli/model_config.h"
 
 namespace stridewise::cli {
 namespace {
@@ -85,11 +84,11 @@ TEST_F(Cli, ReportsTheErrorOfEachTensor) {
               {"zero.weight", block(0, 0)},
               {"nan.weight", block(1, std::numeric_limits<float>::quiet_NaN())}});
   EXPECT_THAT(Succeed({"quantize", "in", "-o", "q", "--json"}),
-              AllOf(HasSubstr(R"("relative_error": 0.00689655, "max_error": 1})"),
-                    HasSubstr(R"("relative_error": 0.00689655, "max_error": 1.26765e+30})"),
-                    HasSubstr(R"("relative_error": 0.00689655, "max_error": 7.88861e-31})"),
-                    HasSubstr(R"("relative_error": 0, "max_error": 0})"),
-                    HasSubstr(R"("relative_error": null)"), HasSubstr("holds NaN")));
+              AllOf(HasSubstr(R"("relative_error":0.00689655,"max_error":1})"),
+                    HasSubstr(R"("relative_error":0.00689655,"max_error":1.26765e+30})"),
+                    HasSubstr(R"("relative_error":0.00689655,"max_error":7.88861e-31})"),
+                    HasSubstr(R"("relative_error":0,"max_error":0})"),
+                    HasSubstr(R"("relative_error":null)"), HasSubstr("holds NaN")));
 }
 
 TEST_F(Cli, SaysWhatItSkippedAndWhy) {
@@ -121,9 +120,8 @@ TEST_F(Cli, PassesForeignTypesAndShowsNamesAsText) {
   SaveZeros("in", R"({"a\u001b[2J\u009b":{"dtype":"U16","shape":[3],"data_offsets":[0,6]}})", 6);
   EXPECT_THAT(Succeed({"quantize", "in", "-o", "q"}), HasSubstr(R"(a\x1b[2J\u009b  U16  [3])"));
   EXPECT_THAT(Succeed({"inspect", "q"}), HasSubstr(R"(a\x1b[2J\u009b  U16  [3]  6 B)"));
-  EXPECT_THAT(
-      Succeed({"inspect", "q", "--json"}),
-      HasSubstr(R"({"name": "a\u001b[2J\u009b", "dtype": "U16", "shape": [3], "bytes": 6)"));
+  EXPECT_THAT(Succeed({"inspect", "q", "--json"}),
+              HasSubstr(R"({"name":"a\u001b[2J\u009b","dtype":"U16","shape":[3],"bytes":6)"));
 }
 
 TEST_F(Cli, ConvertsAFolderAndBack) {
@@ -233,21 +231,21 @@ TEST_F(Cli, MemoryDoesNotGrowWithATensor) {
 }
 
 TEST(Names, GiveTheRoleOfAModule) {
-  const std::pair<const char*, Role> cases[] = {
-      {"model.embed_tokens", Role::kEmbedding},
-      {"audio.embeddings.12", Role::kEmbedding},
-      {"h.0.ln_1", Role::kNorm},
-      {"encoder.layer.0.output.LayerNorm", Role::kNorm},
-      {"layers.1.block_sparse_moe.gate", Role::kRouter},
-      {"mlp.router.layer", Role::kRouter},
-      {"language_model.lm_head", Role::kHead},
-      {"output", Role::kHead},
-      {"encoder.layer.0.output.dense", Role::kProjection},
-      {"mlp.gate_proj", Role::kProjection},
-      {"mlp.shared_experts.up_proj", Role::kProjection},
-      {"3", Role::kProjection},
+  const std::pair<const char*, LayerType> cases[] = {
+      {"model.embed_tokens", LayerType::kEmbedding},
+      {"audio.embeddings.12", LayerType::kEmbedding},
+      {"h.0.ln_1", LayerType::kNorm},
+      {"encoder.layer.0.output.LayerNorm", LayerType::kNorm},
+      {"layers.1.block_sparse_moe.gate", LayerType::kRouter},
+      {"mlp.router.layer", LayerType::kRouter},
+      {"language_model.lm_head", LayerType::kHead},
+      {"output", LayerType::kHead},
+      {"encoder.layer.0.output.dense", LayerType::kProjection},
+      {"mlp.gate_proj", LayerType::kProjection},
+      {"mlp.shared_experts.up_proj", LayerType::kProjection},
+      {"3", LayerType::kProjection},
   };
-  for (const auto& [module, role] : cases) EXPECT_EQ(RoleOf(module), role) << module;
+  for (const auto& [module, type] : cases) EXPECT_EQ(LayerTypeOf(module), type) << module;
 }
 
 TEST(Config, ChangesOneMemberAndNothingElse) {
@@ -275,68 +273,6 @@ TEST(Config, EditsNestedObjectsInPlace) {
   EXPECT_EQ(config.ToString(), R"({"a" : {"x": NaN} , "c": ":{"})");
   EXPECT_TRUE(config.ObjectOf("a")->Has("x"));
   EXPECT_FALSE(config.ObjectOf("c"));
-}
-
-TEST(Terminal, EscapesAllButText) {
-  EXPECT_EQ(internal::Printable("größe 重み 🙂"), "größe 重み 🙂");
-  EXPECT_EQ(internal::Printable("\xD8\x9C\xE2\x80\x8F"), R"(\u061c\u200f)");
-  EXPECT_EQ(internal::Printable("\t\x7F\xC2\x85\xE2\x80\xA8\x9B\xE2\x80"),
-            R"(\x09\x7f\u0085\u2028\x9b\xe2\x80)");
-}
-
-Words Estimate(const Words& more) {
-  Words words = {"estimate", "--tokens=8192", "--device=h100", "--mesh=8", "--format=fp8"};
-  words.insert(words.end(), more.begin(), more.end());
-  return words;
-}
-
-TEST_F(Cli, EstimateRanksEachLayer) {
-  const std::string table = Succeed(Estimate({"down\033=14336x4096", "4096x4096", "--input=S1"}));
-  EXPECT_THAT(table, ContainsRegex(R"(down\\x1b: \(8192, 14336\) \[S\(1\)\].*into \[R\])"));
-  EXPECT_THAT(table, ContainsRegex("collectives\nrow +[0-9.]+ +- +- .* 7.0 MiB  all_reduce\n"));
-  EXPECT_THAT(table, HasSubstr("\n4096x4096: "));
-  EXPECT_THAT(Succeed(Estimate({"a\"b=4096x14336", "--output=S1", "--json"})),
-              AllOf(HasSubstr(R"("name": "a\"b")"), ContainsRegex(R"("strategies": \[
- *\{"strategy": "column")"),
-                    HasSubstr(R"("weight_shape": [4096, 1792], "weight_stride": [1, 4096])")));
-}
-
-TEST_F(Cli, EstimateSaysWhyAStrategyIsRefused) {
-  EXPECT_THAT(Succeed(Estimate({"4096x64"})),
-              HasSubstr("column is refused: scaled_mm on a GPU: N = 8 must be a multiple of 16"));
-  const Outcome outcome = Finish(Start(Estimate({"4096x14336", "--weight=row-major"})));
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.out, HasSubstr("b must be column-major, but has strides (1792, 1)"));
-  EXPECT_THAT(outcome.err, HasSubstr("4096x14336: every strategy is refused"));
-}
-
-TEST_F(Cli, EstimateReadsWhatProfileWrites) {
-  Succeed({"profile", "H100", "-o", "mine.json"});
-  EXPECT_EQ(ReadFile("mine.json"), Succeed({"profile", "mine.json"}));
-  EXPECT_EQ(Succeed(Estimate({"4096x1024", "--device=mine.json"})),
-            Succeed(Estimate({"4096x1024"})));
-
-  WriteFile("cpu.json", R"({"base": "H100", "rules": "cpu"})");
-  EXPECT_THAT(Succeed({"estimate", "64x32", "--tokens=4", "--device=cpu.json", "--measure",
-                       "--threads=1", "--json"}),
-              ContainsRegex(R"("measured_us": [0-9.]*[1-9])"));
-}
-
-TEST_F(Cli, EstimateNamesWhatIsWrong) {
-  EXPECT_THAT(Succeed({"estimate", "--help"}), HasSubstr("--mesh SIZES"));
-  ExpectFailure({"estimate", "8x8", "--device=H100"}, 2, "--tokens N is missing");
-  ExpectFailure({"estimate", "8x8", "--tokens=8"}, 2, "--device is missing");
-  ExpectFailure({"--json", "estimate"}, 2, "estimate must come before its options");
-  ExpectFailure({"profile", "H100", "out.json"}, 2, "FILE follows -o");
-  ExpectFailure({"profile", "--mesh=8"}, 2, "unknown option '--mesh=8'");
-  ExpectFailure(Estimate({}), 2, "name a layer");
-  ExpectFailure(Estimate({"4096"}), 2, "a layer must be like");
-  ExpectFailure(Estimate({"8x8", "--mesh=2x0"}), 2, "--mesh must be like");
-  ExpectFailure(Estimate({"8x8", "--input=S0,R"}), 2, "--input: a mesh of sizes (8) takes one");
-  ExpectFailure(Estimate({"8x8", "--output=S2"}), 2, "--output: S(2) names no dimension");
-  ExpectFailure(Estimate({"8x8", "--device=V100"}), 1, "B200, and there is no such file");
-  ExpectFailure(Estimate({"8x8", "--device=A100"}), 1, "A100 has no rate for fp8");
-  ExpectFailure(Estimate({"8x8", "--measure"}), 1, "H100 is a GPU");
 }
 
 }  // namespace

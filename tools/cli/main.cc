@@ -12,11 +12,11 @@
 #include "stridewise/core/internal/files.h"
 #include "stridewise/core/internal/text.h"
 #include "stridewise/core/safetensors/checkpoint.h"
-#include "stridewise/tools/cli/convert.h"
-#include "stridewise/tools/cli/estimate.h"
-#include "stridewise/tools/cli/estimate_options.h"
-#include "stridewise/tools/cli/options.h"
-#include "stridewise/tools/cli/report.h"
+#include "stridewise/tools/cli/checkpoint/convert.h"
+#include "stridewise/tools/cli/checkpoint/options.h"
+#include "stridewise/tools/cli/checkpoint/report.h"
+#include "stridewise/tools/cli/estimate/estimate.h"
+#include "stridewise/tools/cli/estimate/options.h"
 #include "stridewise/tools/cli/version.h"
 #include "stridewise/tools/support/interrupt.h"
 #include "stridewise/tools/support/unfinished.h"
@@ -41,23 +41,31 @@ absl::StatusOr<Conversion> ConvertSafely(const Options& options,
   return conversion;
 }
 
+absl::StatusOr<SafetensorsCheckpoint> OpenInput(const Options& options) {
+  return SafetensorsCheckpoint::Open(options.input, FileMapping::kReadOnly);
+}
+
 absl::Status Run(const Options& options) {
-  if (options.command == Command::kHelp) {
-    std::fputs(kUsage, stdout);
-    return absl::OkStatus();
+  switch (options.command) {
+    case Command::kHelp:
+      std::fputs(kUsage, stdout);
+      break;
+    case Command::kVersion:
+      std::puts("stridewise " STRIDEWISE_VERSION);
+      break;
+    case Command::kInspect: {
+      SW_ASSIGN_OR_RETURN(const SafetensorsCheckpoint checkpoint, OpenInput(options));
+      PrintContents(options, checkpoint);
+      break;
+    }
+    case Command::kQuantize:
+    case Command::kDequantize: {
+      SW_ASSIGN_OR_RETURN(const SafetensorsCheckpoint checkpoint, OpenInput(options));
+      SW_ASSIGN_OR_RETURN(const Conversion conversion, ConvertSafely(options, checkpoint));
+      PrintConversion(options, conversion);
+      break;
+    }
   }
-  if (options.command == Command::kVersion) {
-    std::puts("stridewise " STRIDEWISE_VERSION);
-    return absl::OkStatus();
-  }
-  SW_ASSIGN_OR_RETURN(const auto checkpoint,
-                      SafetensorsCheckpoint::Open(options.input, FileMapping::kReadOnly));
-  if (options.command == Command::kInspect) {
-    PrintContents(options, checkpoint);
-    return absl::OkStatus();
-  }
-  SW_ASSIGN_OR_RETURN(const Conversion conversion, ConvertSafely(options, checkpoint));
-  PrintConversion(options, conversion);
   return absl::OkStatus();
 }
 

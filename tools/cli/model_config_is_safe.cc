@@ -11,7 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "stridewise/core/testing/counting_new.h"
 #include "stridewise/proptest/property.h"
-#include "stridewise/tools/cli/model_config.h"
+#include "stridewise/tools/cli/checkpoint/model_config.h"
 
 namespace stridewise::proptest {
 namespace {

@@ -16,6 +16,19 @@ sw_library(
 )
 
 sw_library(
+    name = "common_flags",
+    srcs = ["common_flags.cc"],
+    hdrs = ["common_flags.h"],
+    deps = [
+        ":flags",
+        ":user_path",
+        "//core/base:status",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_library(
     name = "flags",
     srcs = ["flags.cc"],
     hdrs = ["flags.h"],

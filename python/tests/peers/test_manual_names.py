@@ -66,13 +66,12 @@ def test_targets() -> None:
 
 def test_flags() -> None:
     ours = output_of(
-        "git", "grep", "-hEe", r"--\w|ABSL_FLAG|required_argument", ":!*.md", ":!*test*.py"
+        "git", "grep", "-hEe", r"--\w", ":!*.md", ":!*test*.py"
     )
     known = ours + output_of("./bazelw", "help", "completion")
     flags = set(re.findall(r"(?<![\w-])--(\w+)", CODE))
     assert "export_corpus" in flags
-    spellings = r'--(\w+)|ABSL_FLAG\([^,]*, (\w+)|\{"(\w+)", required_argument'
-    assert flags <= {name for names in re.findall(spellings, known) for name in names}
+    assert flags <= set(re.findall(r"--(\w+)", known))
 
 
 def test_rules_and_their_arguments() -> None:

@@ -21,7 +21,7 @@
 #include <vector>
 
 #include "stridewise/tools/cli/checkpoint/architecture_table.h"
-#include "stridewise/tools/cli/model_config.h"
+#include "stridewise/tools/cli/checkpoint/model_config.h"
 
 namespace stridewise::cli {
 

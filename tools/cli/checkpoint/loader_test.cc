@@ -8,7 +8,7 @@
 #include "gtest/gtest.h"
 #include "stridewise/core/testing/testing.h"
 #include "stridewise/tools/cli/checkpoint/architecture_table.h"
-#include "stridewise/tools/cli/model_config.h"
+#include "stridewise/tools/cli/checkpoint/model_config.h"
 
 namespace stridewise::cli {
 namespace {

@@ -38,18 +38,18 @@ std::string UnpackedName(std::string_view name) {
 
 std::string ScaleName(std::string_view weight_name) { return UnpackedName(weight_name) + "_scale"; }
 
-Role RoleOf(std::string_view module) {
+LayerType LayerTypeOf(std::string_view module) {
   if (MatchesAny(kHeadModules, module) || std::ranges::count(kTopLevelHeadModules, module) > 0) {
-    return Role::kHead;
+    return LayerType::kHead;
   }
   const std::string leaf = Leaf(module);
   if (MatchesAny({"*embed*", "emb", "*_emb", "wte", "wpe", "shared", "relative_attention_bias"},
                  leaf)) {
-    return Role::kEmbedding;
+    return LayerType::kEmbedding;
   }
-  if (MatchesAny({"*[Nn]orm*", "ln", "ln[_0-9]*"}, leaf)) return Role::kNorm;
-  if (MatchesAny({"gate", "router", "shared_expert_gate"}, module)) return Role::kRouter;
-  return Role::kProjection;
+  if (MatchesAny({"*[Nn]orm*", "ln", "ln[_0-9]*"}, leaf)) return LayerType::kNorm;
+  if (MatchesAny({"gate", "router", "shared_expert_gate"}, module)) return LayerType::kRouter;
+  return LayerType::kProjection;
 }
 
 bool IsAdapterTensor(std::string_view name) {

@@ -11,7 +11,8 @@
 
 namespace stridewise::cli {
 
-enum class Role : uint8_t { kProjection, kEmbedding, kNorm, kRouter, kHead };
+// What a module is for, as far as its name tells.
+enum class LayerType : uint8_t { kProjection, kEmbedding, kNorm, kRouter, kHead };
 
 // Patterns, as for Matches, of the modules that produce a model's output.
 inline constexpr std::array kHeadModules = {
@@ -30,7 +31,7 @@ std::string UnpackedName(std::string_view name);
 // "NAME.weight_scale" for "NAME.weight" and "NAME.weight_packed".
 std::string ScaleName(std::string_view weight_name);
 
-Role RoleOf(std::string_view module);
+LayerType LayerTypeOf(std::string_view module);
 
 // Whether it is named as PEFT names the tensors of an adapter, or as any LoRA is.
 bool IsAdapterTensor(std::string_view name);

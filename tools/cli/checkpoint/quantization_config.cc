@@ -80,9 +80,9 @@ Json Describe(const Selection& selection) {
   for (const Choice& choice : selection.choices) {
     if (choice.quantized()) {
       quantized.merge(NamesOf(choice));
-      const bool embedding = selection.loader
-                                 ? choice.destination.kind == ModuleKind::kEmbedding
-                                 : RoleOf(*ModuleOf(choice.entry->name)) == Role::kEmbedding;
+      const bool embedding =
+          selection.loader ? choice.destination.kind == ModuleKind::kEmbedding
+                           : LayerTypeOf(*ModuleOf(choice.entry->name)) == LayerType::kEmbedding;
       if (embedding) targets.merge(NamesOf(choice));
     } else if (choice.entry->sizes.size() == 2 || choice.destination.scales == Scales::kLost) {
       ignore.merge(NamesOf(choice));

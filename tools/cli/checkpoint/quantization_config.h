@@ -4,8 +4,8 @@
 #define STRIDEWISE_TOOLS_CLI_CHECKPOINT_QUANTIZATION_CONFIG_H_
 
 #include "absl/status/status.h"
+#include "stridewise/tools/cli/checkpoint/model_config.h"
 #include "stridewise/tools/cli/checkpoint/selection.h"
-#include "stridewise/tools/cli/model_config.h"
 
 namespace stridewise::cli {
 

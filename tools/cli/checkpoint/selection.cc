@@ -69,16 +69,16 @@ bool AnyMatches(const std::vector<std::string>& patterns, std::string_view name)
 // The three functions below give a reason to leave a weight as it is, or null.
 
 const char* ReasonOfHabit(const Choice& choice) {
-  switch (RoleOf(ModuleOf(choice.entry->name).value_or(""))) {
-    case Role::kEmbedding:
+  switch (LayerTypeOf(ModuleOf(choice.entry->name).value_or(""))) {
+    case LayerType::kEmbedding:
       return "embedding";
-    case Role::kNorm:
+    case LayerType::kNorm:
       return "norm";
-    case Role::kRouter:
+    case LayerType::kRouter:
       return "router";
-    case Role::kHead:
+    case LayerType::kHead:
       return "output head";
-    case Role::kProjection:
+    case LayerType::kProjection:
       break;
   }
   // Only decoding on load gets the last two right, and no loader but transformers does that.

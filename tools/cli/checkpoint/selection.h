@@ -17,7 +17,7 @@
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/entry.h"
 #include "stridewise/tools/cli/checkpoint/loader.h"
-#include "stridewise/tools/cli/model_config.h"
+#include "stridewise/tools/cli/checkpoint/model_config.h"
 
 namespace stridewise::cli {
 

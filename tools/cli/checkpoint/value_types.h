@@ -14,8 +14,8 @@
 #include "stridewise/core/numeric/mx_block.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/entry.h"
+#include "stridewise/tools/cli/checkpoint/model_config.h"
 #include "stridewise/tools/cli/checkpoint/value_range.h"
-#include "stridewise/tools/cli/model_config.h"
 
 namespace stridewise::cli {
 

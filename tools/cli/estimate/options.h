@@ -22,7 +22,7 @@ struct NamedLayer {
 
 struct EstimateOptions {
   bool help = false;
-  bool profile = false;  // Which of the two commands.
+  bool profile = false;  // Whether the command is `profile`, and not `estimate`.
   std::optional<std::string> device;
   int threads = 0;
 
@@ -31,7 +31,7 @@ struct EstimateOptions {
   bool json = false;
   bool measure = false;
 
-  std::filesystem::path output;  // Of `profile`. Empty for standard output.
+  std::filesystem::path output;  // Where `profile` writes. Empty for standard output.
 };
 
 extern const char kEstimateUsage[];

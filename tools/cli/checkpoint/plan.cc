@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/plan.h"
+#include "stridewise/tools/cli/checkpoint/plan.h"
 
 #include <cstdint>
 #include <optional>

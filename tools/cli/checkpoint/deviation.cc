@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/deviation.h"
+#include "stridewise/tools/cli/checkpoint/deviation.h"
 
 #include <algorithm>
 #include <cstddef>

@@ -1,26 +1,27 @@
-#include "stridewise/tools/cli/ranking.h"
+#include "stridewise/tools/cli/estimate/ranking.h"
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
+#include <cmath>
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "stridewise/core/cost/collectives.h"
-#include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/json_writer.h"
 #include "stridewise/core/internal/text.h"
+#include "stridewise/tools/support/table.h"
 #include "stridewise/tools/support/terminal.h"
 
 namespace stridewise::cli {
 namespace {
 
 using cost::LinearStrategy;
-using Cells = std::vector<std::string>;
+using internal::Json;
+using support::Row;
 
 auto MovesOf(const LinearStrategy& strategy) {
   return std::array{std::pair("input", &strategy.input), std::pair("weight", &strategy.weight),
@@ -39,24 +40,15 @@ const char* WeightOrder(const cost::LinearLayer& layer) {
 }
 
 // The first and last columns are text, and those between them numbers.
-std::string Align(const std::vector<Cells>& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const Cells& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const Cells& row : rows) {
-    absl::StrAppendFormat(&text, "%-*s", widths[0], row[0]);
-    for (size_t i = 1; i + 1 < row.size(); ++i)
-      absl::StrAppendFormat(&text, "  %*s", widths[i], row[i]);
-    absl::StrAppend(&text, row.back().empty() ? "" : "  ", row.back(), "\n");
-  }
-  return text;
+std::string Align(const std::vector<Row>& rows) {
+  std::vector<support::Column> columns(rows.front().size(), support::Column::Right());
+  columns.front() = columns.back() = support::Column::Left();
+  return support::FormatTable(std::move(columns), rows);
 }
 
 std::string Table(const Ranking& ranking) {
   const cost::LinearLayer& layer = ranking.layer;
-  std::vector<Cells> rows = {{"strategy"}};
+  std::vector<Row> rows = {{"strategy"}};
   for (const auto& time : TimesOf(ranking.strategies.front())) rows[0].emplace_back(time.first);
   if (!ranking.measured_us.empty()) rows[0].emplace_back("measured");
   rows[0].insert(rows[0].end(), {"stored", "collectives"});
@@ -70,7 +62,7 @@ std::string Table(const Ranking& ranking) {
                       "\n");
       continue;
     }
-    Cells& row = rows.emplace_back(Cells{strategy.Name()});
+    Row& row = rows.emplace_back(Row{strategy.Name()});
     for (const auto& time : TimesOf(strategy)) {
       row.push_back(time.second == 0 ? "-" : absl::StrFormat("%.1f", time.second));
     }
@@ -93,53 +85,47 @@ std::string Table(const Ranking& ranking) {
       FormatPlacements(layer.output), rows.size() > 1 ? Align(rows) : "", refusals);
 }
 
-std::string Quote(std::string_view text) {
-  return internal::QuoteJson(text, internal::JsonCharset::kAscii);
-}
+// Rounded to nanoseconds.
+Json Microseconds(double us) { return std::round(us * 1000) / 1000; }
 
-std::string List(const Cells& items, const char* indent) {
-  if (items.empty()) return "[]";
-  const std::string start = absl::StrCat("\n", indent, "  ");
-  return absl::StrCat("[", start, absl::StrJoin(items, "," + start), "\n", indent, "]");
-}
+Json Bytes(double bytes) { return internal::JsonNumber(std::nearbyint(bytes)); }
 
-std::string IntList(IntSpan values) { return absl::StrCat("[", absl::StrJoin(values, ", "), "]"); }
-
-std::string PlacementList(PlacementSpan placements) {
-  return absl::StrCat("[\"", absl::StrJoin(placements, "\", \""), "\"]");
+Json PlacementList(PlacementSpan placements) {
+  Json list = Json::array();
+  for (const Placement& placement : placements) list.push_back(absl::StrCat(placement));
+  return list;
 }
 
 // `measured_us` may be null.
-std::string StrategyAsJson(const LinearStrategy& strategy, const double* measured_us) {
-  std::string text = absl::StrCat(R"({"strategy": )", Quote(strategy.Name()));
+Json StrategyAsJson(const LinearStrategy& strategy, const double* measured_us) {
+  Json object = {{"strategy", strategy.Name()}};
   if (!strategy.refusal.ok()) {
-    return absl::StrCat(text, R"(, "reason": )", Quote(std::string(strategy.refusal.message())),
-                        "}");
+    object["reason"] = std::string(strategy.refusal.message());
+    return object;
   }
-  for (const auto& [name, us] : TimesOf(strategy)) {
-    absl::StrAppendFormat(&text, R"(, "%s_us": %.3f)", name, us);
-  }
-  if (measured_us != nullptr)
-    absl::StrAppendFormat(&text, R"(, "measured_us": %.3f)", *measured_us);
-  Cells collectives;
+  for (const auto& [name, us] : TimesOf(strategy))
+    object[absl::StrCat(name, "_us")] = Microseconds(us);
+  if (measured_us != nullptr) object["measured_us"] = Microseconds(*measured_us);
+  object["stored_bytes"] = Bytes(strategy.weight_bytes);
+  object["weight_shape"] = strategy.weight_shard.sizes();
+  object["weight_stride"] = strategy.weight_shard.strides();
+  Json& collectives = object["collectives"] = Json::array();
   for (const auto& [tensor, move] : MovesOf(strategy)) {
     for (const cost::StepEstimate& step : move->steps) {
       if (step.collective == Collective::kNone) continue;
-      collectives.push_back(absl::StrFormat(
-          R"({"tensor": "%s", "collective": "%s", "mesh_dim": %d, "bytes": %.0f, "us": %.3f})",
-          tensor, CollectiveName(step.collective), step.mesh_dim, step.bytes, step.collective_us));
+      collectives.push_back({{"tensor", tensor},
+                             {"collective", std::string(CollectiveName(step.collective))},
+                             {"mesh_dim", step.mesh_dim},
+                             {"bytes", Bytes(step.bytes)},
+                             {"us", Microseconds(step.collective_us)}});
     }
   }
-  return text + absl::StrFormat(
-                    R"(, "stored_bytes": %.0f, "weight_shape": %s, "weight_stride": %s, )"
-                    R"("collectives": [%s]})",
-                    strategy.weight_bytes, IntList(strategy.weight_shard.sizes()),
-                    IntList(strategy.weight_shard.strides()), absl::StrJoin(collectives, ", "));
+  return object;
 }
 
-std::string LayerAsJson(const Ranking& ranking) {
-  Cells ranked;
-  Cells refused;
+Json LayerAsJson(const Ranking& ranking) {
+  Json ranked = Json::array();
+  Json refused = Json::array();
   for (size_t i = 0; i < ranking.strategies.size(); ++i) {
     const LinearStrategy& strategy = ranking.strategies[i];
     (strategy.refusal.ok() ? ranked : refused)
@@ -147,16 +133,16 @@ std::string LayerAsJson(const Ranking& ranking) {
             strategy, i < ranking.measured_us.size() ? &ranking.measured_us[i] : nullptr));
   }
   const cost::LinearLayer& layer = ranking.layer;
-  return absl::StrFormat(R"({
-      "name": %s, "tokens": %d, "in_features": %d, "out_features": %d,
-      "format": "%s", "weight": "%s", "input": %s, "output": %s,
-      "strategies": %s,
-      "refused": %s
-    })",
-                         Quote(ranking.name), layer.tokens, layer.in_features, layer.out_features,
-                         cost::PrecisionName(layer.precision), WeightOrder(layer),
-                         PlacementList(layer.input), PlacementList(layer.output),
-                         List(ranked, "      "), List(refused, "      "));
+  return {{"name", ranking.name},
+          {"tokens", layer.tokens},
+          {"in_features", layer.in_features},
+          {"out_features", layer.out_features},
+          {"format", std::string(cost::PrecisionName(layer.precision))},
+          {"weight", WeightOrder(layer)},
+          {"input", PlacementList(layer.input)},
+          {"output", PlacementList(layer.output)},
+          {"strategies", std::move(ranked)},
+          {"refused", std::move(refused)}};
 }
 
 }  // namespace
@@ -172,10 +158,10 @@ std::string RankingsAsTables(const std::vector<Ranking>& rankings,
 
 std::string RankingsAsJson(const std::vector<Ranking>& rankings, const cost::DeviceProfile& device,
                            const Mesh& mesh) {
-  Cells layers;
+  Json layers = Json::array();
   for (const Ranking& ranking : rankings) layers.push_back(LayerAsJson(ranking));
-  return absl::StrFormat("{\n  \"device\": %s,\n  \"mesh\": %s,\n  \"layers\": %s\n}\n",
-                         Quote(device.name), IntList(mesh.sizes()), List(layers, "  "));
+  return internal::FormatJson(
+      {{"device", device.name}, {"mesh", mesh.sizes()}, {"layers", std::move(layers)}});
 }
 
 }  // namespace stridewise::cli

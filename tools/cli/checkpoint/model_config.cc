@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/model_config.h"
+#include "stridewise/tools/cli/checkpoint/model_config.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -12,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/json_writer.h"
 
 namespace stridewise::cli {
 namespace {
@@ -144,8 +145,9 @@ void ModelConfig::Set(std::string_view key, std::string_view json) {
                    last_line == std::string::npos ? "" : before_brace.substr(last_line + 1), "  ");
   members_.push_back({.key = std::string(key),
                       .string_value = "",
-                      .head = new_line + internal::QuoteJson(key) + ": ",
-                      .value = absl::StrReplaceAll(json, {{"\n", new_line}})});
+                      .head = new_line + internal::FormatCompactJson(key) + ": ",
+                      .value = absl::StrReplaceAll(
+                          json.substr(0, json.find_last_not_of(kSpaces) + 1), {{"\n", new_line}})});
 }
 
 std::string ModelConfig::ToString() const {

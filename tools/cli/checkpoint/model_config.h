@@ -1,7 +1,7 @@
 // A model's config.json, edited as text so that all but one member keeps its exact spelling.
 
-#ifndef STRIDEWISE_TOOLS_CLI_MODEL_CONFIG_H_
-#define STRIDEWISE_TOOLS_CLI_MODEL_CONFIG_H_
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_MODEL_CONFIG_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_MODEL_CONFIG_H_
 
 #include <cstdint>
 #include <optional>
@@ -67,4 +67,4 @@ class ModelConfig {
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_MODEL_CONFIG_H_
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_MODEL_CONFIG_H_

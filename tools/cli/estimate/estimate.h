@@ -1,10 +1,10 @@
 // The commands `estimate` and `profile`.
 
-#ifndef STRIDEWISE_TOOLS_CLI_ESTIMATE_H_
-#define STRIDEWISE_TOOLS_CLI_ESTIMATE_H_
+#ifndef STRIDEWISE_TOOLS_CLI_ESTIMATE_ESTIMATE_H_
+#define STRIDEWISE_TOOLS_CLI_ESTIMATE_ESTIMATE_H_
 
 #include "absl/status/status.h"
-#include "stridewise/tools/cli/estimate_options.h"
+#include "stridewise/tools/cli/estimate/options.h"
 
 namespace stridewise::cli {
 
@@ -14,4 +14,4 @@ absl::Status Run(const EstimateOptions& options);
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_ESTIMATE_H_
+#endif  // STRIDEWISE_TOOLS_CLI_ESTIMATE_ESTIMATE_H_

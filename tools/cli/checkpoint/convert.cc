@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/convert.h"
+#include "stridewise/tools/cli/checkpoint/convert.h"
 
 #include <chrono>
 #include <cstddef>
@@ -9,9 +9,9 @@
 
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/safetensors/header.h"
+#include "stridewise/tools/cli/checkpoint/model_folder.h"
+#include "stridewise/tools/cli/checkpoint/transcoder.h"
 #include "stridewise/tools/cli/files/output.h"
-#include "stridewise/tools/cli/model_folder.h"
-#include "stridewise/tools/cli/transcoder.h"
 
 namespace stridewise::cli {
 namespace {

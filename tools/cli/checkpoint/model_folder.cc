@@ -1,23 +1,20 @@
-#include "stridewise/tools/cli/model_folder.h"
+#include "stridewise/tools/cli/checkpoint/model_folder.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include <map>
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/internal/files.h"
-#include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/json_writer.h"
+#include "stridewise/tools/cli/checkpoint/model_config.h"
 #include "stridewise/tools/cli/files/output.h"
-#include "stridewise/tools/cli/model_config.h"
 
 namespace stridewise::cli {
 namespace {
@@ -26,34 +23,20 @@ namespace fs = std::filesystem;
 
 constexpr char kConfigFile[] = "config.json";
 
-// Python reads these files in the locale's encoding more often than it should.
-std::string Quote(std::string_view text) {
-  return internal::QuoteJson(text, internal::JsonCharset::kAscii);
-}
-
 std::string IndexText(const SafetensorsCheckpoint& checkpoint, const Plan& plan) {
-  std::vector<std::string> lines;
+  std::map<std::string, std::string> weight_map;
   int64_t total_size = 0;
   for (size_t i = 0; i < plan.shards.size(); ++i) {
-    const std::string shard = Quote(checkpoint.shards()[i].path().filename().string());
+    const std::string shard = checkpoint.shards()[i].path().filename().string();
     for (const Step& step : plan.shards[i].steps) {
       for (const SafetensorsEntry& entry : OutputsOf(step)) {
-        lines.push_back(Quote(entry.name) + ": " + shard);
+        weight_map[entry.name] = shard;
         total_size += *entry.nbytes();
       }
     }
   }
-  std::ranges::sort(lines);
-  return absl::StrFormat(R"({
-  "metadata": {
-    "total_size": %d
-  },
-  "weight_map": {
-    %s
-  }
-}
-)",
-                         total_size, absl::StrJoin(lines, ",\n    "));
+  return internal::FormatJson(
+      {{"metadata", {{"total_size", total_size}}}, {"weight_map", weight_map}});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/report.h"
+#include "stridewise/tools/cli/checkpoint/report.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -9,22 +9,21 @@
 #include <string_view>
 #include <vector>
 
+#include <cmath>
+#include <utility>
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "stridewise/core/internal/json.h"
+#include "stridewise/core/internal/json_writer.h"
 #include "stridewise/core/internal/text.h"
+#include "stridewise/tools/support/table.h"
 #include "stridewise/tools/support/terminal.h"
 
 namespace stridewise::cli {
 namespace {
 
-// Wider cells push their own row aside, and leave the others alone.
-constexpr size_t kMaxColumnWidth = 80;
-
-std::string Quote(std::string_view text) {
-  return internal::QuoteJson(text, internal::JsonCharset::kAscii);
-}
+using internal::Json;
 
 std::string Shape(const SafetensorsEntry& entry) {
   return absl::StrCat("[", absl::StrJoin(entry.sizes, ", "), "]");
@@ -34,35 +33,17 @@ std::string Count(int64_t count, const char* noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-// Lines that each describe a tensor, in aligned columns. Keeps no line, since there may be a
-// million.
-class TensorTable {
- public:
-  void Fit(const SafetensorsEntry& entry) {
-    const auto widen = [](int& width, const std::string& cell) {
-      width = std::max(width, static_cast<int>(std::min(cell.size(), kMaxColumnWidth)));
-    };
-    widen(name_width_, internal::Printable(entry.name));
-    widen(type_width_, entry.type);
-    widen(shape_width_, Shape(entry));
-  }
+support::Table TensorTable() { return support::Table(std::vector(4, support::Column::Left())); }
 
-  void Print(const SafetensorsEntry& entry, const std::string& remark) const {
-    absl::PrintF("%-*s  %-*s  %-*s  %s\n", name_width_, internal::Printable(entry.name),
-                 type_width_, entry.type, shape_width_, Shape(entry), remark);
-  }
+support::Row TensorRow(const SafetensorsEntry& entry, std::string remark = "") {
+  return {entry.name, entry.type, Shape(entry), std::move(remark)};
+}
 
- private:
-  int name_width_ = 0;
-  int type_width_ = 0;
-  int shape_width_ = 0;
-};
-
-// An element of the JSON array "tensors". `details` are further members.
-void PrintTensorJson(const SafetensorsEntry& entry, const std::string& details, bool& first) {
-  absl::PrintF(R"(%s    {"name": %s, "dtype": "%s", "shape": %s, %s})", first ? "\n" : ",\n",
-               Quote(entry.name), entry.type, Shape(entry), details);
-  first = false;
+// Makes `object` describe a tensor. A caller may reuse it, which saves most allocations.
+void DescribeTensor(const SafetensorsEntry& entry, Json& object) {
+  object["name"] = entry.name;
+  object["dtype"] = entry.type;
+  object["shape"] = entry.sizes;
 }
 
 struct Totals {
@@ -80,9 +61,9 @@ Totals CountContents(const SafetensorsCheckpoint& checkpoint) {
 }
 
 void PrintContentsText(const SafetensorsCheckpoint& checkpoint) {
-  TensorTable table;
+  support::Table table = TensorTable();
   for (const SafetensorsFile& shard : checkpoint.shards()) {
-    for (const SafetensorsEntry& entry : shard.entries()) table.Fit(entry);
+    for (const SafetensorsEntry& entry : shard.entries()) table.Fit(TensorRow(entry));
   }
   for (const SafetensorsFile& shard : checkpoint.shards()) {
     absl::PrintF("%s\n", internal::Printable(shard.path().string()));
@@ -90,7 +71,8 @@ void PrintContentsText(const SafetensorsCheckpoint& checkpoint) {
       absl::PrintF("  %s: %s\n", internal::Printable(key), internal::Printable(value));
     }
     for (const SafetensorsEntry& entry : shard.entries()) {
-      table.Print(entry, support::FormatBytes(static_cast<double>(*entry.nbytes())));
+      const std::string size = support::FormatBytes(static_cast<double>(*entry.nbytes()));
+      absl::PrintF("%s", table.Format(TensorRow(entry, size)));
     }
     absl::PrintF("\n");
   }
@@ -101,46 +83,63 @@ void PrintContentsText(const SafetensorsCheckpoint& checkpoint) {
 }
 
 void PrintContentsJson(const SafetensorsCheckpoint& checkpoint) {
-  std::vector<std::string> files;
-  bool first = true;
-  absl::PrintF("{\n  \"tensors\": [");
+  internal::JsonListPrinter tensors(stdout, "tensors");
+  Json files = Json::array();
+  Json tensor;
   for (const SafetensorsFile& shard : checkpoint.shards()) {
-    const std::string file = Quote(shard.path().filename().string());
+    const std::string file = shard.path().filename().string();
     for (const SafetensorsEntry& entry : shard.entries()) {
-      PrintTensorJson(entry, absl::StrFormat(R"("bytes": %d, "file": %s)", *entry.nbytes(), file),
-                      first);
+      DescribeTensor(entry, tensor);
+      tensor["bytes"] = *entry.nbytes();
+      tensor["file"] = file;
+      tensors.Add(tensor);
     }
-    std::vector<std::string> metadata;
-    for (const auto& [key, value] : shard.metadata()) {
-      metadata.push_back(Quote(key) + ": " + Quote(value));
-    }
-    files.push_back(absl::StrFormat(R"({"name": %s, "bytes": %d, "metadata": {%s}})", file,
-                                    shard.nbytes(), absl::StrJoin(metadata, ", ")));
+    files.push_back({{"name", file}, {"bytes", shard.nbytes()}, {"metadata", shard.metadata()}});
   }
-  absl::PrintF("\n  ],\n  \"files\": [\n    %s\n  ],\n  \"tensor_bytes\": %d\n}\n",
-               absl::StrJoin(files, ",\n    "), CountContents(checkpoint).bytes);
+  std::move(tensors).Finish(
+      {{"files", std::move(files)}, {"tensor_bytes", CountContents(checkpoint).bytes}});
 }
 
 std::string Remark(const Conversion::Row& row) {
   const auto& [step, deviation] = row;
-  if (step.action == Action::kSkip) return absl::StrCat("skipped: ", step.reason);
-  if (step.action == Action::kDequantize) return "to " + SafetensorsType(step.value_dtype);
-  if (!deviation.finite()) return "error not finite";
-  return absl::StrFormat("error %.2f%%, max %.3g", 100 * deviation.relative(), deviation.max_error);
+  switch (step.action) {
+    case Action::kSkip:
+      return absl::StrCat("skipped: ", step.reason);
+    case Action::kDequantize:
+      return "to " + SafetensorsType(step.value_dtype);
+    case Action::kQuantize:
+      if (!deviation.finite()) return "error not finite";
+      return absl::StrFormat("error %.2f%%, max %.3g", 100 * deviation.relative(),
+                             deviation.max_error);
+  }
+  __builtin_unreachable();
 }
 
-std::string Details(const Conversion::Row& row) {
+// Rounded to six significant digits, as StrCat prints it.
+Json SixDigits(double value) {
+  return absl::SimpleAtod(absl::StrCat(value), &value) ? internal::JsonNumber(value) : Json();
+}
+
+Json RowAsJson(const Conversion::Row& row) {
   const auto& [step, deviation] = row;
-  if (step.action == Action::kSkip)
-    return R"("action": "skipped", "reason": )" + Quote(step.reason);
-  if (step.action == Action::kDequantize) {
-    return R"("action": "dequantized", "to": )" + Quote(SafetensorsType(step.value_dtype));
+  Json object;
+  DescribeTensor(*step.source, object);
+  switch (step.action) {
+    case Action::kSkip:
+      object["action"] = "skipped";
+      object["reason"] = step.reason;
+      break;
+    case Action::kDequantize:
+      object["action"] = "dequantized";
+      object["to"] = SafetensorsType(step.value_dtype);
+      break;
+    case Action::kQuantize:
+      object["action"] = "quantized";
+      object["relative_error"] = deviation.finite() ? SixDigits(deviation.relative()) : Json();
+      object["max_error"] = deviation.finite() ? SixDigits(deviation.max_error) : Json();
+      break;
   }
-  const auto number = [finite = deviation.finite()](double value) {
-    return finite ? absl::StrFormat("%.6g", value) : "null";
-  };
-  return absl::StrFormat(R"("action": "quantized", "relative_error": %s, "max_error": %s)",
-                         number(deviation.relative()), number(deviation.max_error));
+  return object;
 }
 
 double BytesPerSecond(const Conversion& conversion) {
@@ -176,12 +175,12 @@ void PrintIfMostWasSkipped(const SkippedBytes& skipped) {
 }
 
 void PrintConversionText(const Options& options, const Conversion& conversion) {
-  TensorTable table;
-  for (const Conversion::Row& row : conversion.rows) table.Fit(*row.step.source);
+  support::Table table = TensorTable();
+  for (const Conversion::Row& row : conversion.rows) table.Fit(TensorRow(*row.step.source));
   int64_t converted = 0;
   Deviation overall;
   for (const Conversion::Row& row : conversion.rows) {
-    table.Print(*row.step.source, Remark(row));
+    absl::PrintF("%s", table.Format(TensorRow(*row.step.source, Remark(row))));
     if (row.step.action != Action::kSkip) ++converted;
     overall += row.deviation;
   }
@@ -201,28 +200,17 @@ void PrintConversionText(const Options& options, const Conversion& conversion) {
 }
 
 void PrintConversionJson(const Options& options, const Conversion& conversion) {
-  bool first = true;
-  absl::PrintF("{\n  \"tensors\": [");
-  for (const Conversion::Row& row : conversion.rows) {
-    PrintTensorJson(*row.step.source, Details(row), first);
-  }
-  std::vector<std::string> warnings = conversion.warnings;
-  for (std::string& warning : warnings) warning = Quote(warning);
-  absl::PrintF(R"(
-  ],
-  "warnings": [%s],
-  "input": %s,
-  "output": %s,
-  "input_bytes": %d,
-  "output_bytes": %d,
-  "skipped_bytes": %d,
-  "seconds": %.6f,
-  "bytes_per_second": %.0f
-}
-)",
-               absl::StrJoin(warnings, ", "), Quote(options.input.string()),
-               Quote(options.output.string()), conversion.input_bytes, conversion.output_bytes,
-               CountSkipped(conversion).total, conversion.seconds, BytesPerSecond(conversion));
+  internal::JsonListPrinter tensors(stdout, "tensors");
+  for (const Conversion::Row& row : conversion.rows) tensors.Add(RowAsJson(row));
+  std::move(tensors).Finish(
+      {{"warnings", conversion.warnings},
+       {"input", options.input.string()},
+       {"output", options.output.string()},
+       {"input_bytes", conversion.input_bytes},
+       {"output_bytes", conversion.output_bytes},
+       {"skipped_bytes", CountSkipped(conversion).total},
+       {"seconds", SixDigits(conversion.seconds)},
+       {"bytes_per_second", internal::JsonNumber(std::round(BytesPerSecond(conversion)))}});
 }
 
 }  // namespace

@@ -1,17 +1,15 @@
-#include "stridewise/tools/cli/options.h"
+#include "stridewise/tools/cli/checkpoint/options.h"
 
-#include <getopt.h>
-
-#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/tools/support/common_flags.h"
+#include "stridewise/tools/support/flags.h"
+#include "stridewise/tools/support/user_path.h"
 
 namespace stridewise::cli {
 
@@ -56,23 +54,6 @@ name, such as lm_head, layers.0 or 'mlp.*_proj'.
 namespace {
 
 constexpr char kCommands[] = "inspect, quantize, dequantize, estimate or profile";
-
-// Above every character, which getopt_long returns for the short flags.
-enum Flag { kDType = 256, kExclude, kFormat, kInclude, kJson, kThreads, kTrustNames, kVersion };
-
-constexpr option kFlags[] = {
-    {"dtype", required_argument, nullptr, kDType},
-    {"exclude", required_argument, nullptr, kExclude},
-    {"format", required_argument, nullptr, kFormat},
-    {"help", no_argument, nullptr, 'h'},
-    {"include", required_argument, nullptr, kInclude},
-    {"json", no_argument, nullptr, kJson},
-    {"output", required_argument, nullptr, 'o'},
-    {"threads", required_argument, nullptr, kThreads},
-    {"trust-names", no_argument, nullptr, kTrustNames},
-    {"version", no_argument, nullptr, kVersion},
-    {},
-};
 
 absl::StatusOr<Command> ParseCommand(const std::string& word) {
   if (word == "help") return Command::kHelp;
@@ -125,84 +106,41 @@ absl::Status CheckFlagsFitCommand(const Options& options) {
   return absl::OkStatus();
 }
 
-absl::Status Apply(int flag, const char* value, Options& options) {
-  if (flag == 'o') {
-    SW_ASSIGN_OR_RETURN(options.output, ParseOutput(value));
-  } else if (flag == kDType) {
+// kUsage describes them.
+std::vector<support::Flag> FlagsOf(Options& options, bool& version) {
+  const auto append_to = [](std::vector<std::string>& patterns) {
+    return [&patterns](const char* value) {
+      patterns.emplace_back(value);
+      return absl::OkStatus();
+    };
+  };
+  const auto read_dtype = [&options](const char* value) -> absl::Status {
     SW_ASSIGN_OR_RETURN(options.dtype, ParseValueType(value));
-  } else if (flag == kExclude || flag == kInclude) {
-    (flag == kExclude ? options.exclude : options.include).emplace_back(value);
-  } else if (flag == kFormat) {
+    return absl::OkStatus();
+  };
+  const auto read_format = [&options](const char* value) -> absl::Status {
     SW_ASSIGN_OR_RETURN(options.element, ParseFormat(value));
-  } else if (flag == kJson) {
-    options.json = true;
-  } else if (flag == kThreads) {
-    SW_ASSIGN_OR_RETURN(options.threads, ParseThreads(value));
-  } else if (flag == kTrustNames) {
-    options.trust_names = true;
-  } else if (flag == kVersion) {
-    options.command = Command::kVersion;
-  }
-  return absl::OkStatus();
+    return absl::OkStatus();
+  };
+  return {support::OutputFlag(options.output), support::ThreadsFlag(options.threads),
+          {"--dtype", "TYPE", read_dtype},     {"--exclude", "PATTERN", append_to(options.exclude)},
+          {"--format", "FORMAT", read_format}, {"--include", "PATTERN", append_to(options.include)},
+          {"--json", nullptr, &options.json},  {"--trust-names", nullptr, &options.trust_names},
+          {"--version", nullptr, &version}};
 }
 
 }  // namespace
 
-std::filesystem::path UserPath(const char* word) {
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && std::string_view(word).starts_with("~/"))
-    return std::string(home) + (word + 1);
-  const char* typed_in = std::getenv("BUILD_WORKING_DIRECTORY");
-  return typed_in == nullptr || *word == '\0' ? word : std::filesystem::path(typed_in) / word;
-}
-
-absl::StatusOr<std::filesystem::path> ParseOutput(const char* word) {
-  if (const std::string_view name = word; name == "-" || name.starts_with("--")) {
-    return InvalidArgument("-o takes a path, not '", word, "'; for a file of that name, write ./",
-                           word);
-  }
-  return UserPath(word);
-}
-
-absl::StatusOr<int> ParseThreads(const char* word) {
-  if (int threads = 0; absl::SimpleAtoi(word, &threads) && threads > 0) return threads;
-  return InvalidArgument("--threads must be a positive integer, not '", word, "'");
-}
-
-absl::StatusOr<std::vector<std::string>> ReadFlags(
-    int argc, char** argv, const char* short_flags, const option* long_flags, bool& help,
-    absl::FunctionRef<absl::Status(int flag, const char* value)> apply) {
-  std::vector<std::string> words;
-  optind = 0;  // Starts getopt_long afresh.
-  // '-' returns the other words in place, as flag 1, and ':' leaves the messages to us.
-  const std::string letters = std::string("-:") + short_flags;
-  for (int flag = 0, at = 1;
-       (flag = getopt_long(argc, argv, letters.c_str(), long_flags, nullptr)) != -1; at = optind) {
-    if (flag == ':') return InvalidArgument(argv[at], " needs a value");
-    if (flag == '?') return InvalidArgument("unknown option '", argv[at], "'");
-    help = flag == 'h';
-    if (help) return words;
-    if (flag == 1) {
-      words.emplace_back(optarg);
-    } else {
-      // Of "-o=x", getopt_long gives "=x".
-      const bool equals = optarg == argv[at] + 2 && *optarg == '=';
-      SW_RETURN_IF_ERROR(apply(flag, equals ? optarg + 1 : optarg));
-    }
-  }
-  if (optind < argc) words.insert(words.end(), argv + optind, argv + argc);  // Those after "--".
-  return words;
-}
-
 absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
   Options options;
-  bool help = false;
-  SW_ASSIGN_OR_RETURN(const std::vector<std::string> words,
-                      ReadFlags(argc, argv, "ho:", kFlags, help, [&](int flag, const char* value) {
-                        return Apply(flag, value, options);
-                      }));
-  if (help) return Options();
-  if (options.command == Command::kVersion) return options;
+  bool version = false;
+  SW_ASSIGN_OR_RETURN(const support::CommandLine line,
+                      support::ParseFlags(argc, argv, FlagsOf(options, version)));
+  if (line.help || version) {
+    options.command = line.help ? Command::kHelp : Command::kVersion;
+    return options;
+  }
+  const std::vector<std::string>& words = line.words;
   if (words.empty()) return InvalidArgument("name a command: ", kCommands);
   SW_ASSIGN_OR_RETURN(options.command, ParseCommand(words[0]));
   if (options.command == Command::kHelp || options.command == Command::kVersion) return options;
@@ -210,7 +148,7 @@ absl::StatusOr<Options> ParseOptions(int argc, char** argv) {
     return InvalidArgument("unexpected '", words[2],
                            "': there is one INPUT, which may be a folder, and OUTPUT follows -o");
   }
-  if (words.size() == 2) options.input = UserPath(words[1].c_str());
+  if (words.size() == 2) options.input = support::UserPath(words[1]);
   SW_RETURN_IF_ERROR(CheckFlagsFitCommand(options));
   return options;
 }

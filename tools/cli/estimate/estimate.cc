@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/estimate.h"
+#include "stridewise/tools/cli/estimate/estimate.h"
 
 #include <cstdio>
 #include <filesystem>
@@ -14,9 +14,9 @@
 #include "stridewise/core/cost/measure.h"
 #include "stridewise/core/cost/profile_json.h"
 #include "stridewise/core/ops/context.h"
+#include "stridewise/tools/cli/estimate/ranking.h"
 #include "stridewise/tools/cli/files/output.h"
-#include "stridewise/tools/cli/options.h"
-#include "stridewise/tools/cli/ranking.h"
+#include "stridewise/tools/support/user_path.h"
 
 namespace stridewise::cli {
 namespace {
@@ -24,7 +24,7 @@ namespace {
 absl::StatusOr<cost::DeviceProfile> FindDevice(const std::string& word) {
   absl::StatusOr<cost::DeviceProfile> builtin = cost::BuiltinDevice(word);
   if (builtin.ok()) return builtin;
-  const std::filesystem::path path = UserPath(word.c_str());
+  const std::filesystem::path path = support::UserPath(word);
   if (std::error_code error; !std::filesystem::exists(path, error) && !error) {
     return InvalidArgument(builtin.status().message(), ", and there is no such file");
   }

@@ -1,6 +1,4 @@
-#include "stridewise/tools/cli/estimate_options.h"
-
-#include <getopt.h>
+#include "stridewise/tools/cli/estimate/options.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +11,8 @@
 #include "absl/strings/str_split.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/cost/device.h"
-#include "stridewise/tools/cli/options.h"
+#include "stridewise/tools/support/common_flags.h"
+#include "stridewise/tools/support/flags.h"
 
 namespace stridewise::cli {
 
@@ -51,41 +50,6 @@ Options of both:
 
 namespace {
 
-enum Flag {
-  kDevice = 256,
-  kFormat,
-  kInput,
-  kJson,
-  kMeasure,
-  kMesh,
-  kOutput,
-  kThreads,
-  kTokens,
-  kWeight
-};
-
-constexpr option kEstimateFlags[] = {
-    {"device", required_argument, nullptr, kDevice},
-    {"format", required_argument, nullptr, kFormat},
-    {"help", no_argument, nullptr, 'h'},
-    {"input", required_argument, nullptr, kInput},
-    {"json", no_argument, nullptr, kJson},
-    {"measure", no_argument, nullptr, kMeasure},
-    {"mesh", required_argument, nullptr, kMesh},
-    {"output", required_argument, nullptr, kOutput},
-    {"threads", required_argument, nullptr, kThreads},
-    {"tokens", required_argument, nullptr, kTokens},
-    {"weight", required_argument, nullptr, kWeight},
-    {},
-};
-
-constexpr option kProfileFlags[] = {
-    {"help", no_argument, nullptr, 'h'},
-    {"output", required_argument, nullptr, 'o'},
-    {"threads", required_argument, nullptr, kThreads},
-    {},
-};
-
 // "2x4" or "2,4". Empty unless all are positive integers.
 IntVector ParseSizes(absl::string_view text) {
   IntVector sizes;
@@ -95,41 +59,43 @@ IntVector ParseSizes(absl::string_view text) {
   return sizes;
 }
 
-// `common` receives what all layers share.
-absl::Status Apply(int flag, const char* value, EstimateOptions& options,
-                   cost::LinearLayer& common) {
-  if (flag == 'o') {
-    SW_ASSIGN_OR_RETURN(options.output, ParseOutput(value));
-    if (options.output.empty()) return InvalidArgument("-o needs the name of a file");
-  } else if (flag == kDevice) {
-    options.device = value;
-  } else if (flag == kFormat) {
+// kEstimateUsage describes them. `common` receives what all layers share.
+std::vector<support::Flag> EstimateFlags(EstimateOptions& options, cost::LinearLayer& common) {
+  const auto read_format = [&common](const char* value) -> absl::Status {
     SW_ASSIGN_OR_RETURN(common.precision, cost::ParsePrecision(value), "--format");
-  } else if (flag == kInput) {
-    SW_ASSIGN_OR_RETURN(common.input, ParsePlacements(value), "--input");
-  } else if (flag == kOutput) {
-    SW_ASSIGN_OR_RETURN(common.output, ParsePlacements(value), "--output");
-  } else if (flag == kJson) {
-    options.json = true;
-  } else if (flag == kMeasure) {
-    options.measure = true;
-  } else if (flag == kMesh) {
+    return absl::OkStatus();
+  };
+  const auto placements_flag = [](const char* name, auto& placements) -> support::Flag {
+    return {name, "PLACEMENTS", [name, &placements](const char* value) -> absl::Status {
+              SW_ASSIGN_OR_RETURN(placements, ParsePlacements(value), name);
+              return absl::OkStatus();
+            }};
+  };
+  const auto read_mesh = [&options](const char* value) -> absl::Status {
     const IntVector sizes = ParseSizes(value);
     if (sizes.empty()) return InvalidArgument("--mesh must be like 8 or 2x4, not '", value, "'");
     SW_ASSIGN_OR_RETURN(options.mesh, Mesh::Make(sizes));
-  } else if (flag == kThreads) {
-    SW_ASSIGN_OR_RETURN(options.threads, ParseThreads(value));
-  } else if (flag == kTokens) {
-    if (!absl::SimpleAtoi(value, &common.tokens) || common.tokens < 1) {
-      return InvalidArgument("--tokens must be a positive integer, not '", value, "'");
-    }
-  } else if (flag == kWeight) {
+    return absl::OkStatus();
+  };
+  const auto read_tokens = [&common](const char* value) {
+    if (absl::SimpleAtoi(value, &common.tokens) && common.tokens > 0) return absl::OkStatus();
+    return InvalidArgument("--tokens must be a positive integer, not '", value, "'");
+  };
+  const auto read_weight = [&common](const char* value) {
     common.column_major_weight = value == std::string_view("column-major");
-    if (!common.column_major_weight && value != std::string_view("row-major")) {
-      return InvalidArgument("--weight must be column-major or row-major, not '", value, "'");
-    }
-  }
-  return absl::OkStatus();
+    if (common.column_major_weight || value == std::string_view("row-major"))
+      return absl::OkStatus();
+    return InvalidArgument("--weight must be column-major or row-major, not '", value, "'");
+  };
+  return {placements_flag("--input", common.input), placements_flag("--output", common.output),
+          support::ThreadsFlag(options.threads),    {"--device", "DEVICE", &options.device},
+          {"--format", "FORMAT", read_format},      {"--json", nullptr, &options.json},
+          {"--measure", nullptr, &options.measure}, {"--mesh", "SIZES", read_mesh},
+          {"--tokens", "N", read_tokens},           {"--weight", "ORDER", read_weight}};
+}
+
+std::vector<support::Flag> ProfileFlags(EstimateOptions& options) {
+  return {support::OutputFlag(options.output), support::ThreadsFlag(options.threads)};
 }
 
 absl::Status AddLayers(const std::vector<std::string>& words, cost::LinearLayer layer,
@@ -166,13 +132,14 @@ absl::StatusOr<EstimateOptions> ParseEstimateOptions(int argc, char** argv) {
   options.profile = argv[1] == std::string_view("profile");
   options.mesh = *Mesh::Make({1});
   cost::LinearLayer common = {};
-  SW_ASSIGN_OR_RETURN(
-      std::vector<std::string> words,
-      ReadFlags(argc, argv, options.profile ? "ho:" : "h",
-                options.profile ? kProfileFlags : kEstimateFlags, options.help,
-                [&](int flag, const char* value) { return Apply(flag, value, options, common); }));
+  const std::vector<support::Flag> flags =
+      options.profile ? ProfileFlags(options) : EstimateFlags(options, common);
+  // The command takes the place of the program's name.
+  SW_ASSIGN_OR_RETURN(const support::CommandLine line,
+                      support::ParseFlags(argc - 1, argv + 1, flags));
+  options.help = line.help;
   if (options.help) return options;
-  words.erase(words.begin());
+  const std::vector<std::string>& words = line.words;
   if (!options.profile) {
     SW_RETURN_IF_ERROR(AddLayers(words, common, options));
   } else if (words.size() > 1) {

@@ -1,7 +1,7 @@
 // The report of `estimate`.
 
-#ifndef STRIDEWISE_TOOLS_CLI_RANKING_H_
-#define STRIDEWISE_TOOLS_CLI_RANKING_H_
+#ifndef STRIDEWISE_TOOLS_CLI_ESTIMATE_RANKING_H_
+#define STRIDEWISE_TOOLS_CLI_ESTIMATE_RANKING_H_
 
 #include <string>
 #include <vector>
@@ -9,13 +9,14 @@
 #include "stridewise/core/cost/device.h"
 #include "stridewise/core/cost/linear.h"
 #include "stridewise/core/sharding/placement.h"
-#include "stridewise/tools/cli/estimate_options.h"
+#include "stridewise/tools/cli/estimate/options.h"
 
 namespace stridewise::cli {
 
 struct Ranking : NamedLayer {
   std::vector<cost::LinearStrategy> strategies = {};
-  // Quantizing and multiplying, for each strategy that is not refused. Empty unless asked for.
+  // The measured time to quantize and multiply, for each strategy that is not refused. Empty unless
+  // asked for.
   std::vector<double> measured_us = {};
 };
 
@@ -26,4 +27,4 @@ std::string RankingsAsJson(const std::vector<Ranking>& rankings, const cost::Dev
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_RANKING_H_
+#endif  // STRIDEWISE_TOOLS_CLI_ESTIMATE_RANKING_H_
