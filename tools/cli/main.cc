@@ -97,7 +97,7 @@ int Dispatch(int argc, char** argv) {
   return Execute(ParseOptions(argc, argv), "stridewise --help");
 }
 
-// Throwing is no option, since std::filesystem and noexcept functions do not survive it.
+// It cannot throw, because std::filesystem and noexcept functions do not survive it.
 [[noreturn]] void ExitForLackOfMemory() {
   support::UnfinishedOutput::RemoveNow();
   constexpr std::string_view kMessage = "stridewise: out of memory\n";

@@ -1,7 +1,6 @@
 #include "stridewise/tools/cli/checkpoint/architecture_table.h"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -21,15 +20,43 @@ namespace {
 
 using Fields = std::vector<std::string_view>;
 
-// In the order of their enumerations.
-constexpr std::array kModuleWords = {"linear", "embedding", "tied", "other", "float32", "rebuilt"};
-constexpr std::array kRuleWords = {"rename", "split", "stack", "convert"};
+constexpr std::pair<std::string_view, ModuleKind> kModuleWords[] = {
+    {"linear", ModuleKind::kLinear},   {"embedding", ModuleKind::kEmbedding},
+    {"tied", ModuleKind::kTied},       {"other", ModuleKind::kOther},
+    {"float32", ModuleKind::kFloat32}, {"rebuilt", ModuleKind::kRebuilt}};
+constexpr std::pair<std::string_view, Rule::Kind> kRuleWords[] = {{"rename", Rule::kRename},
+                                                                  {"split", Rule::kSplit},
+                                                                  {"stack", Rule::kStack},
+                                                                  {"convert", Rule::kConvert}};
 
 template <typename Enum, size_t kSize>
-std::optional<Enum> EnumOf(const std::array<const char*, kSize>& words, std::string_view word) {
-  const auto found = std::ranges::find(words, word);
-  if (found == words.end()) return std::nullopt;
-  return static_cast<Enum>(found - words.begin());
+std::optional<Enum> EnumOf(const std::pair<std::string_view, Enum> (&words)[kSize],
+                           std::string_view word) {
+  for (const auto& [name, value] : words) {
+    if (name == word) return value;
+  }
+  return std::nullopt;
+}
+
+// Higher for a kind whose weights fewer loaders decode.
+int Severity(ModuleKind kind) {
+  switch (kind) {
+    case ModuleKind::kLinear:
+      return 0;
+    case ModuleKind::kEmbedding:
+      return 1;
+    case ModuleKind::kTied:
+      return 2;
+    case ModuleKind::kOther:
+      return 3;
+    case ModuleKind::kFloat32:
+      return 4;
+    case ModuleKind::kRebuilt:
+      return 5;
+    case ModuleKind::kUnknown:
+      return 6;
+  }
+  __builtin_unreachable();
 }
 
 std::string_view FirstLine(std::string_view text) { return text.substr(0, text.find('\n')); }
@@ -46,11 +73,12 @@ void AddLine(std::string_view line, Architecture& architecture) {
   Fields fields = absl::StrSplit(line, '\t');
   const std::string_view word = fields.front();
   fields.erase(fields.begin());
-  if (const auto kind = EnumOf<ModuleKind>(kModuleWords, word)) {
+  if (const auto kind = EnumOf(kModuleWords, word)) {
     for (const std::string_view module : fields) {
-      architecture.kinds[module] = std::max(architecture.kinds[module], *kind);
+      ModuleKind& known = architecture.kinds.try_emplace(module, *kind).first->second;
+      known = WorseOf(known, *kind);
     }
-  } else if (const auto rule = EnumOf<Rule::Kind>(kRuleWords, word)) {
+  } else if (const auto rule = EnumOf(kRuleWords, word)) {
     const auto scope = fields[0] == "*" ? std::nullopt : std::optional(fields[0]);
     architecture.classes.back().rules.emplace_back(*rule, scope, fields[1], fields[2],
                                                    Fields(fields.begin() + 3, fields.end()));
@@ -82,6 +110,8 @@ std::optional<size_t> ScopeLength(std::string_view name, std::string_view base_p
 }
 
 }  // namespace
+
+ModuleKind WorseOf(ModuleKind a, ModuleKind b) { return std::ranges::max(a, b, {}, Severity); }
 
 struct Rule::Patterns {
   std::regex wanted;

@@ -11,9 +11,9 @@
 //   needs MODULE...
 //   demands SUFFIX...
 //   part KEY...
-//   class PREFIX                                     Opens a ModelClass. The lines below are its.
-//   rename|split|stack|convert SCOPE NOT_AFTER PATTERN TARGET...      A Rule. SCOPE is * for none.
-//   nest PATH KEY TYPE                                                A NestedModel.
+//   class PREFIX                                     Opens a ModelClass. The lines below belong to
+//   it. rename|split|stack|convert SCOPE NOT_AFTER PATTERN TARGET...      A Rule. SCOPE is * for
+//   none. nest PATH KEY TYPE                                                A NestedModel.
 //
 // A MODULE or PATH has no base prefix, and a MODULE has # in place of each index.
 
@@ -31,7 +31,7 @@
 
 namespace stridewise::cli {
 
-// What holds a weight in the loaded model. The later the kind, the fewer loaders decode it.
+// What holds a weight in the loaded model.
 enum class ModuleKind : uint8_t {
   kLinear,
   kEmbedding,
@@ -41,6 +41,9 @@ enum class ModuleKind : uint8_t {
   kRebuilt,  // Replaced in every quantized model, by modules that have other tensors.
   kUnknown,  // In a nested model that the table lacks. Never in the table itself.
 };
+
+// The kind whose weights fewer loaders decode. It stands for a module that differs between classes.
+ModuleKind WorseOf(ModuleKind a, ModuleKind b);
 
 // A step by which transformers gets from the name of a tensor to a parameter.
 class Rule {

@@ -24,7 +24,7 @@ struct Conversion {
 
   std::vector<Row> rows;
   std::vector<std::string> warnings;
-  // Of the shards.
+  // The sizes of all shards together.
   int64_t input_bytes = 0;
   int64_t output_bytes = 0;
   double seconds = 0;

@@ -49,11 +49,28 @@ std::string Renamed(const ModelClass& model, std::string name) {
   return name;
 }
 
+// Higher where the scales arrive in fewer ways of loading.
+int Severity(Scales scales) {
+  switch (scales) {
+    case Scales::kFollow:
+      return 0;
+    case Scales::kStacked:
+      return 1;
+    case Scales::kLazyOnly:
+      return 2;
+    case Scales::kLost:
+      return 3;
+  }
+  __builtin_unreachable();
+}
+
+Scales WorseOf(Scales a, Scales b) { return std::ranges::max(a, b, {}, Severity); }
+
 // The parameters that a tensor becomes in one class. After the renamings, at most one rule applies.
 std::vector<std::string> ParametersOf(const ModelClass& model, std::string_view tensor_name,
                                       Destination& destination) {
   const auto at_best = [&](Scales scales) {
-    destination.scales = std::max(destination.scales, scales);
+    destination.scales = WorseOf(destination.scales, scales);
   };
   const std::string name = Renamed(model, std::string(tensor_name));
   if (Renamed(model, ScaleName(tensor_name)) != ScaleName(name)) at_best(Scales::kLost);
@@ -125,7 +142,7 @@ Destination Loader::Follow(std::string_view tensor_name) const {
   Destination destination;
   Trace(tensor_name, "", destination);
   if (std::ranges::any_of(destination.modules, HidesScales)) {
-    destination.scales = std::max(destination.scales, Scales::kLazyOnly);
+    destination.scales = WorseOf(destination.scales, Scales::kLazyOnly);
   }
   return destination;
 }
@@ -164,7 +181,7 @@ void Loader::Place(const ModelClass& model, std::string_view parameter, const st
   destination.needed_unpacked |= std::ranges::count(architecture_.needs, listed_as) > 0;
   const auto found = architecture_.kinds.find(listed_as);
   if (found != architecture_.kinds.end()) {
-    destination.kind = std::max(destination.kind, found->second);
+    destination.kind = WorseOf(destination.kind, found->second);
   }
   if (ModuleOf(parameter)) destination.modules.insert(Join(path, module));
 }

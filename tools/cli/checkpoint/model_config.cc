@@ -27,7 +27,7 @@ struct Outline {
   std::string strict;
   // Where the outer object opens, has a comma, and closes, provided that `strict` is valid.
   std::vector<size_t> separators;
-  std::vector<size_t> colons;  // Of its members.
+  std::vector<size_t> colons;  // Where each member of the outer object has its colon.
 };
 
 Outline Scan(std::string_view text) {
@@ -146,8 +146,7 @@ void ModelConfig::Set(std::string_view key, std::string_view json) {
   members_.push_back({.key = std::string(key),
                       .string_value = "",
                       .head = new_line + internal::FormatCompactJson(key) + ": ",
-                      .value = absl::StrReplaceAll(
-                          json.substr(0, json.find_last_not_of(kSpaces) + 1), {{"\n", new_line}})});
+                      .value = absl::StrReplaceAll(json, {{"\n", new_line}})});
 }
 
 std::string ModelConfig::ToString() const {

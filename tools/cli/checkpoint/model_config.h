@@ -50,7 +50,7 @@ class ModelConfig {
     std::string key;
     std::string string_value;
     bool null = false;
-    // All that lies between its commas: up to the value, and from there on.
+    // The member's text between its commas, in two parts: all before the value, and the rest.
     std::string head = {};
     std::string value = {};
 

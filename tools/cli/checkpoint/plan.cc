@@ -121,16 +121,21 @@ absl::StatusOr<Plan> PlanDequantize(const Options& options, const SafetensorsChe
 
 std::vector<SafetensorsEntry> OutputsOf(const Step& step) {
   const SafetensorsEntry& source = *step.source;
-  if (step.action == Action::kSkip) return {source};
   std::vector<int64_t> sizes = source.sizes;
-  if (step.action == Action::kDequantize) {
-    sizes.back() *= MxElementsPerByte(step.element);
-    return {{UnpackedName(source.name), SafetensorsType(step.value_dtype), sizes}};
+  switch (step.action) {
+    case Action::kSkip:
+      return {source};
+    case Action::kDequantize:
+      sizes.back() *= MxElementsPerByte(step.element);
+      return {{UnpackedName(source.name), SafetensorsType(step.value_dtype), sizes}};
+    case Action::kQuantize: {
+      sizes.back() /= MxElementsPerByte(step.element);
+      const char* suffix = step.element == MxElement::kE2M1 ? "_packed" : "";
+      return {{source.name + suffix, SafetensorsType(MxDataType(step.element)), sizes},
+              {ScaleName(source.name), SafetensorsType(DType::kUInt8), ScaleSizes(source)}};
+    }
   }
-  sizes.back() /= MxElementsPerByte(step.element);
-  const char* suffix = step.element == MxElement::kE2M1 ? "_packed" : "";
-  return {{source.name + suffix, SafetensorsType(MxDataType(step.element)), sizes},
-          {ScaleName(source.name), SafetensorsType(DType::kUInt8), ScaleSizes(source)}};
+  __builtin_unreachable();
 }
 
 }  // namespace stridewise::cli

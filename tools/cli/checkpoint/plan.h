@@ -22,9 +22,9 @@ enum class Action : uint8_t { kSkip, kQuantize, kDequantize };
 struct Step {
   const SafetensorsEntry* source;  // Belongs to the checkpoint.
   Action action;
-  const char* reason = "";  // Why it is skipped, which copies its bytes.
-  DType value_dtype =
-      DType::kBFloat16;  // Otherwise, the type before quantizing or after undoing it.
+  const char* reason = "";  // Why it is skipped. A skipped tensor is copied unchanged.
+  // The type of the values before quantizing, or after dequantizing.
+  DType value_dtype = DType::kBFloat16;
   MxElement element = MxElement::kE4M3;
 };
 

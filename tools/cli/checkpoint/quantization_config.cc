@@ -125,7 +125,8 @@ bool RemoveWeightGroups(ModelConfig& scheme) {
   return !rest.IsBlank();
 }
 
-// From `config`, and from the objects up to `levels` deep inside it.
+// Removes the description of quantized weights from `config`, and from the objects up to `levels`
+// deep inside it.
 void Remove(ModelConfig& config, int levels) {
   config.EditObjects([&](std::string_view key, ModelConfig& object) {
     if (key == kKey || key == kFormerKey) return RemoveWeightGroups(object);

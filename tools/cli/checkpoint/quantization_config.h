@@ -12,7 +12,7 @@ namespace stridewise::cli {
 // InvalidArgument if the model is described as quantized.
 absl::Status CheckNotQuantized(const ModelConfig& config);
 
-// In compressed-tensors' terms. Does nothing if nothing is quantized.
+// Describes the selection in compressed-tensors' terms. Does nothing if nothing is quantized.
 void AddQuantizationConfig(const Selection& selection, ModelConfig& config);
 
 // Removes what describes quantized weights. What applies to plain weights too, such as a rotation

@@ -16,7 +16,7 @@ namespace stridewise::cli {
 // Null if there is none.
 const SafetensorsEntry* FindEntry(const SafetensorsCheckpoint& checkpoint, std::string_view name);
 
-// Those of every shard, in order.
+// The entries of every shard, in order.
 std::vector<const SafetensorsEntry*> EntriesOf(const SafetensorsCheckpoint& checkpoint);
 
 // Whether its type is BF16, F16 or F32.

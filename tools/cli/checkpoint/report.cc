@@ -146,11 +146,11 @@ double BytesPerSecond(const Conversion& conversion) {
   return static_cast<double>(conversion.input_bytes) / conversion.seconds;
 }
 
-// Of the tensors that were copied as they are.
+// The bytes of the tensors that were copied unchanged.
 struct SkippedBytes {
   int64_t total = 0;
   std::map<std::string_view, int64_t> by_reason;
-  int64_t others = 0;  // Of those that were not.
+  int64_t others = 0;  // The bytes of the converted tensors.
 };
 
 SkippedBytes CountSkipped(const Conversion& conversion) {

@@ -75,7 +75,7 @@ absl::Status Estimate(const EstimateOptions& options) {
   }
   const auto format = options.json ? RankingsAsJson : RankingsAsTables;
   std::fputs(format(rankings, device, options.mesh).c_str(), stdout);
-  std::fflush(stdout);  // Before the verdict.
+  std::fflush(stdout);  // The ranking comes before any error message.
   return verdict;
 }
 

@@ -15,8 +15,7 @@ namespace stridewise::cli {
 
 struct Ranking : NamedLayer {
   std::vector<cost::LinearStrategy> strategies = {};
-  // The measured time to quantize and multiply, for each strategy that is not refused. Empty unless
-  // asked for.
+  // With --measure, the time to quantize and multiply in each strategy that is not refused.
   std::vector<double> measured_us = {};
 };
 
