@@ -15,7 +15,7 @@ sw_library(
         "//core/internal:files",
         "//core/internal:text",
         "//core/safetensors",
-        "//tools/cli/checkpoint:commands",
+        "//tools/cli/checkpoint/commands",
         "//tools/cli/estimate",
         "//tools/support:interrupt",
         "@abseil-cpp//absl/status",

@@ -23,6 +23,7 @@ sw_library(
     name = "value_range",
     srcs = ["value_range.cc"],
     hdrs = ["value_range.h"],
+    visibility = [":__subpackages__"],
     deps = [
         "//core/base:dtype",
         "//core/numeric",
@@ -43,7 +44,10 @@ sw_library(
     srcs = [part + ".cc" for part in _PARTS],
     hdrs = [part + ".h" for part in _PARTS],
     cold = True,
-    visibility = ["//tools/cli:__pkg__"],
+    visibility = [
+        ":__subpackages__",
+        "//tools/cli:__pkg__",
+    ],
     deps = [
         ":architecture_table",
         ":model_config",
@@ -67,7 +71,10 @@ sw_library(
     name = "model_config",
     srcs = ["model_config.cc"],
     hdrs = ["model_config.h"],
-    visibility = ["//tools/cli:__pkg__"],
+    visibility = [
+        ":__subpackages__",
+        "//tools/cli:__pkg__",
+    ],
     deps = [
         "//core/base:status",
         "//core/internal:json",
@@ -75,66 +82,6 @@ sw_library(
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
-    ],
-)
-
-sw_library(
-    name = "deviation",
-    srcs = ["deviation.cc"],
-    hdrs = ["deviation.h"],
-    textual_hdrs = ["deviation.cc"],
-    deps = [
-        "//core/base:dtype",
-        "//core/cpu:simd",
-        "//core/mx/kernels",
-        "//core/mx/kernels:decode",
-        "//core/numeric",
-        "@highway//:hwy",
-    ],
-)
-
-_COMMAND_PARTS = [
-    "convert",
-    "model_folder",
-    "options",
-    "plan",
-    "report",
-    "transcoder",
-]
-
-sw_library(
-    name = "commands",
-    srcs = [part + ".cc" for part in _COMMAND_PARTS],
-    hdrs = [part + ".h" for part in _COMMAND_PARTS],
-    visibility = ["//tools/cli:__pkg__"],
-    deps = [
-        ":checkpoint",
-        ":deviation",
-        ":model_config",
-        ":value_range",
-        "//core/base:dtype",
-        "//core/base:status",
-        "//core/internal:files",
-        "//core/internal:json",
-        "//core/internal:json_writer",
-        "//core/internal:text",
-        "//core/kernel:thread_pool",
-        "//core/mx",
-        "//core/numeric",
-        "//core/ops",
-        "//core/safetensors",
-        "//tools/cli/files",
-        "//tools/support:common_flags",
-        "//tools/support:flags",
-        "//tools/support:interrupt",
-        "//tools/support:table",
-        "//tools/support:terminal",
-        "//tools/support:user_path",
-        "@abseil-cpp//absl/status",
-        "@abseil-cpp//absl/status:statusor",
-        "@abseil-cpp//absl/strings",
-        "@abseil-cpp//absl/strings:str_format",
-        "@abseil-cpp//absl/types:span",
     ],
 )
 

@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/checkpoint/deviation.h"
+#include "stridewise/tools/cli/checkpoint/commands/deviation.h"
 
 #include <algorithm>
 #include <cstddef>

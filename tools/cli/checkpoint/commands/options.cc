@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/checkpoint/options.h"
+#include "stridewise/tools/cli/checkpoint/commands/options.h"
 
 #include <filesystem>
 #include <optional>

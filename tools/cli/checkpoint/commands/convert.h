@@ -1,7 +1,7 @@
 // The commands `quantize` and `dequantize`, from a checked command line to finished output.
 
-#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_CONVERT_H_
-#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_CONVERT_H_
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_CONVERT_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_CONVERT_H_
 
 #include <cstdint>
 #include <string>
@@ -9,9 +9,9 @@
 
 #include "absl/status/statusor.h"
 #include "stridewise/core/safetensors/checkpoint.h"
-#include "stridewise/tools/cli/checkpoint/deviation.h"
-#include "stridewise/tools/cli/checkpoint/options.h"
-#include "stridewise/tools/cli/checkpoint/plan.h"
+#include "stridewise/tools/cli/checkpoint/commands/deviation.h"
+#include "stridewise/tools/cli/checkpoint/commands/options.h"
+#include "stridewise/tools/cli/checkpoint/commands/plan.h"
 
 namespace stridewise::cli {
 
@@ -35,4 +35,4 @@ absl::StatusOr<Conversion> Convert(const Options& options, const SafetensorsChec
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_CONVERT_H_
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_CONVERT_H_

@@ -1,7 +1,7 @@
 // How far quantized values lie from the originals.
 
-#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_DEVIATION_H_
-#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_DEVIATION_H_
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_DEVIATION_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_DEVIATION_H_
 
 #include <algorithm>
 #include <cmath>
@@ -43,4 +43,4 @@ Deviation MeasureDeviation(const std::byte* values, DType value_dtype, const std
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_DEVIATION_H_
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_DEVIATION_H_

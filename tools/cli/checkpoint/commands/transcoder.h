@@ -4,8 +4,8 @@
 // mapped input to the output file and then evicts it, so the threads never wait for each other's
 // stages, and memory depends on their number alone.
 
-#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_TRANSCODER_H_
-#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_TRANSCODER_H_
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_TRANSCODER_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_TRANSCODER_H_
 
 #include <cstdint>
 #include <vector>
@@ -15,8 +15,8 @@
 #include "stridewise/core/kernel/thread_pool.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/writer.h"
-#include "stridewise/tools/cli/checkpoint/deviation.h"
-#include "stridewise/tools/cli/checkpoint/plan.h"
+#include "stridewise/tools/cli/checkpoint/commands/deviation.h"
+#include "stridewise/tools/cli/checkpoint/commands/plan.h"
 #include "stridewise/tools/support/terminal.h"
 
 namespace stridewise::cli {
@@ -45,4 +45,4 @@ int64_t TotalBytes(const SafetensorsCheckpoint& checkpoint);
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_TRANSCODER_H_
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_TRANSCODER_H_

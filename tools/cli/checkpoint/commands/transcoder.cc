@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/checkpoint/transcoder.h"
+#include "stridewise/tools/cli/checkpoint/commands/transcoder.h"
 
 #include <algorithm>
 #include <atomic>

@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/checkpoint/report.h"
+#include "stridewise/tools/cli/checkpoint/commands/report.h"
 
 #include <algorithm>
 #include <cstddef>

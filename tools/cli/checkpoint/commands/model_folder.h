@@ -1,7 +1,7 @@
 // The files of a model folder that describe its shards: the configuration and the index.
 
-#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_MODEL_FOLDER_H_
-#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_MODEL_FOLDER_H_
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_MODEL_FOLDER_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_MODEL_FOLDER_H_
 
 #include <filesystem>
 #include <optional>
@@ -11,8 +11,8 @@
 
 #include "absl/status/statusor.h"
 #include "stridewise/core/safetensors/checkpoint.h"
+#include "stridewise/tools/cli/checkpoint/commands/plan.h"
 #include "stridewise/tools/cli/checkpoint/model_config.h"
-#include "stridewise/tools/cli/checkpoint/plan.h"
 
 namespace stridewise::cli {
 
@@ -25,4 +25,4 @@ std::vector<std::pair<std::filesystem::path, std::string>> RewrittenFiles(
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_MODEL_FOLDER_H_
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_MODEL_FOLDER_H_

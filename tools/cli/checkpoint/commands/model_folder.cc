@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/checkpoint/model_folder.h"
+#include "stridewise/tools/cli/checkpoint/commands/model_folder.h"
 
 #include <cstddef>
 #include <cstdint>

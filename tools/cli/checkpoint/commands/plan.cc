@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/checkpoint/plan.h"
+#include "stridewise/tools/cli/checkpoint/commands/plan.h"
 
 #include <cstdint>
 #include <optional>

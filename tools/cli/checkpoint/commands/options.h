@@ -1,7 +1,7 @@
 // What the command lines of `inspect`, `quantize` and `dequantize` ask for.
 
-#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_OPTIONS_H_
-#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_OPTIONS_H_
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_OPTIONS_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_OPTIONS_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -36,4 +36,4 @@ absl::StatusOr<Options> ParseOptions(int argc, char** argv);
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_OPTIONS_H_
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_OPTIONS_H_

@@ -1,7 +1,7 @@
 // Decides what happens to each tensor and to config.json, before anything is written.
 
-#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_PLAN_H_
-#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_PLAN_H_
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_PLAN_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_PLAN_H_
 
 #include <cstdint>
 #include <optional>
@@ -12,8 +12,8 @@
 #include "stridewise/core/base/dtype.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/entry.h"
+#include "stridewise/tools/cli/checkpoint/commands/options.h"
 #include "stridewise/tools/cli/checkpoint/model_config.h"
-#include "stridewise/tools/cli/checkpoint/options.h"
 
 namespace stridewise::cli {
 
@@ -54,4 +54,4 @@ std::vector<SafetensorsEntry> OutputsOf(const Step& step);
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_PLAN_H_
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_PLAN_H_

@@ -1,11 +1,11 @@
 // What the commands print on standard output: a table, or with --json one object in ASCII.
 
-#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_REPORT_H_
-#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_REPORT_H_
+#ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_REPORT_H_
+#define STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_REPORT_H_
 
 #include "stridewise/core/safetensors/checkpoint.h"
-#include "stridewise/tools/cli/checkpoint/convert.h"
-#include "stridewise/tools/cli/checkpoint/options.h"
+#include "stridewise/tools/cli/checkpoint/commands/convert.h"
+#include "stridewise/tools/cli/checkpoint/commands/options.h"
 
 namespace stridewise::cli {
 
@@ -16,4 +16,4 @@ void PrintConversion(const Options& options, const Conversion& conversion);
 
 }  // namespace stridewise::cli
 
-#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_REPORT_H_
+#endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_REPORT_H_

@@ -1,4 +1,4 @@
-#include "stridewise/tools/cli/checkpoint/convert.h"
+#include "stridewise/tools/cli/checkpoint/commands/convert.h"
 
 #include <chrono>
 #include <cstddef>
@@ -9,8 +9,8 @@
 
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/safetensors/header.h"
-#include "stridewise/tools/cli/checkpoint/model_folder.h"
-#include "stridewise/tools/cli/checkpoint/transcoder.h"
+#include "stridewise/tools/cli/checkpoint/commands/model_folder.h"
+#include "stridewise/tools/cli/checkpoint/commands/transcoder.h"
 #include "stridewise/tools/cli/files/output.h"
 
 namespace stridewise::cli {
