@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "stridewise/core/base/dtype.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/tools/cli/checkpoint/names.h"
@@ -109,6 +110,10 @@ std::vector<const SafetensorsEntry*> QuantizedWeights(const SafetensorsCheckpoin
     if (leaf == "weight_packed" || leaf == "qweight" || leaf == "trellis") return true;
     // bitsandbytes hangs its scales under the weight's own name, and packs codes into any type.
     if (leaf == "weight" && described.contains(entry.name + ".")) return true;
+    // Quanto nests its codes there too, and Marlin names them and their scales B and s.
+    if (absl::StrContains(entry.name, ".weight._data")) return true;
+    if (leaf == "B" && MayHoldCodes(entry))
+      return FindEntry(checkpoint, absl::StrCat(OwnerOf(entry.name), "s")) != nullptr;
     return MayHoldCodes(entry) && described.contains(OwnerOf(entry.name));
   };
   std::vector<const SafetensorsEntry*> weights;

@@ -45,7 +45,9 @@ absl::StatusOr<std::optional<Loader>> IdentifyLoader(const SafetensorsCheckpoint
   for (const auto& [key, reader] : {std::pair("_class_name", "diffusers"),
                                     {"_diffusers_version", "diffusers"},
                                     {"pretrained_cfg", "timm"},
-                                    {"auto_map", "custom code"}}) {
+                                    {"auto_map", "custom code"},
+                                    {"architectures", "a model without a model_type"},
+                                    {"transformers_version", "a model without a model_type"}}) {
     if (!config->Has(key)) continue;
     return Refusal("config.json is for ", reader, ", which is not known to read scales");
   }
@@ -222,6 +224,13 @@ void WarnOfLoader(Selection& selection) {
     warn(packed ? "MXFP4 experts unless every weight that it joins is quantized" : "MXFP8 experts",
          absl::StrCat("the output of ", packs ? "--format mxfp4 or " : "",
                       "--exclude experts, or "));
+  } else if (!selection.decode_on_load) {
+    selection.warnings.push_back(
+        absl::StrCat(LoaderVersion(),
+                     " decodes this architecture only when the whole model is first called. "
+                     "It fails if a part is called first, if `dtype` is not bfloat16, and on some "
+                     "embeddings from --include. "
+                     "The output of `stridewise dequantize` has no such limits"));
   }
   if (Quantizes(selection, Scales::kLazyOnly)) {
     selection.warnings.emplace_back(

@@ -67,6 +67,20 @@ TEST_F(Quantize, IgnoresAModuleUnderEachOfItsNames) {
                     HasSubstr(R"("vit.layers.0.mlp.fc2")"), Not(HasSubstr("pooler"))));
 }
 
+// The user can still load it by its class, which would misread these scales.
+TEST_F(Quantize, RefusesAModelOfTransformersThatNamesNoType) {
+  for (const char* config :
+       {R"({"architectures": ["GraniteMoeModel"]})", R"({"transformers_version": "5"})"}) {
+    SaveFolder(config, {"layers.0.block_sparse_moe.input_linear"});
+    EXPECT_THAT(Run().err, AllOf(HasSubstr("without a model_type"), HasSubstr("--trust-names")));
+  }
+}
+
+TEST_F(Quantize, SaysWhatLazyDecodingCannotDo) {
+  SaveFolder(R"({"model_type": "llama"})", {"layers.0.inject_weight"});
+  EXPECT_THAT(Run().err, HasSubstr("fails if a part is called first"));
+}
+
 TEST_F(Quantize, DecodesLazilyWhereOnlyThatFindsTheScales) {
   for (const char* config : {R"({"model_type": "llama"})", "{}"}) {
     SaveFolder(config, {"layers.0.inject_weight"});
@@ -141,6 +155,8 @@ TEST_F(Quantize, RefusesInputThatIsQuantizedInAnyNaming) {
       {"bitsandbytes, 8 bits", {{"a.weight", Wave({2, 32}, DType::kInt8)}, {"a.SCB", values}}},
       {"DeepSeek", {{"e.gate_up_proj", fp8}, {"e.gate_up_proj_scale_inv", values}}},
       {"Quanto", {{"a.weight._data", bytes}, {"a.weight._scale", values}}},
+      {"Quanto, 4 bits", {{"a.weight._data._data", bytes}, {"a.weight._scale", values}}},
+      {"Marlin", {{"a.B", words}, {"a.s", values}}},
   };
   for (auto [format, tensors] : cases) {
     SCOPED_TRACE(format);
