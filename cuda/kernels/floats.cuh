@@ -44,21 +44,28 @@ __device__ uint32_t EncodeSaturating(float value) {
                         : Narrow::kNanCode;
 }
 
-// E2M1's magnitudes 0, 0.5, 1, 1.5, 2, 3, 4 and 6 lie on three lines, so the code is the least of
-// those, rounded. That takes half the integer instructions, of which a GPU has few.
-template <>
-__device__ inline uint32_t EncodeSaturating<Float4E2M1>(float value) {
+// The codes of eight values, of which none is NaN, as FromFloatSaturating gives them.
+//
+// E2M1's magnitudes 0, 0.5, 1, 1.5, 2, 3, 4 and 6 lie on three lines, so a code is the least of
+// those, rounded. That leaves most of the work to the float units, of which a GPU has more.
+__device__ inline uint32_t EncodeEightE2M1(const float* values) {
   constexpr float kRounder = 0x1p23F;  // Its last place is 1.
-  const float magnitude = fabsf(value);
-  const auto line = [magnitude](float slope, float start) {
-    return __float_as_uint(fmaf(magnitude, slope, kRounder + start));
-  };
-  const uint32_t code =
-      min(min(line(2, 0), line(1, 2)), min(line(0.5F, 4), __float_as_uint(kRounder + 7)));
-  return value == value ? (code & 7) | (__float_as_uint(value) >> 28 & 8) : Float4E2M1::kNanCode;
+  uint32_t magnitudes = 0;
+  uint32_t signs = 0;
+  SW_UNROLL
+  for (int i = 7; i >= 0; --i) {
+    const auto line = [magnitude = fabsf(values[i])](float slope, float start) {
+      return __float_as_uint(fmaf(magnitude, slope, kRounder + start));
+    };
+    const uint32_t rounded =
+        min(min(min(line(2, 0), line(1, 2)), line(0.5F, 4)), __float_as_uint(kRounder + 7));
+    magnitudes = magnitudes * 16 + (rounded - __float_as_uint(kRounder));
+    signs = signs << 4 | __float_as_uint(values[i]) >> 28;
+  }
+  return magnitudes | (signs & 0x88888888);
 }
 
-// Two codes of 8 or 4 bits, as EncodeSaturating gives them.
+// Two codes of 8 bits, as EncodeSaturating gives them.
 template <typename Narrow>
 __device__ uint32_t EncodePairSaturating(float low, float high) {
 #if SW_ARCH >= 890
@@ -91,6 +98,20 @@ __device__ uint32_t EncodePair(float low, float high) {
 #else
   const auto encode = [](float x) -> uint32_t { return x == x ? Half::FromFloat(x).bits : 0x7FFF; };
   return encode(low) | encode(high) << 16;
+#endif
+}
+
+// EncodePair, but any NaN becomes the positive kNanCode.
+template <typename Half>
+__device__ uint32_t EncodePairWithPlainNan(float low, float high) {
+  // As a signed number, only the code 0x7FFF is larger than that one.
+  uint32_t pair = EncodePair<Half>(low, high);
+#if SW_ARCH >= 900
+  asm("min.s16x2 %0, %0, %1;" : "+r"(pair) : "r"(Half::kNanCode * 0x10001));
+  return pair;
+#else
+  const auto limit = [](uint32_t code) { return code == 0x7FFF ? Half::kNanCode : code; };
+  return limit(pair & 0xFFFF) | limit(pair >> 16) << 16;
 #endif
 }
 

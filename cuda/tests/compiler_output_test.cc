@@ -100,10 +100,13 @@ TEST(CompilerOutput, NoKernelSpillsOrUsesLocalMemory) {
 
 TEST(CompilerOutput, FastPathsMoveSixteenBytes) {
   for (const char* name : {"Move", "MoveMany", "Pad", "Transpose", "CastFloats", "BinaryFloats",
-                           "QuantizeRows", "QuantizeTiles", "Lookup", "Attention"}) {
+                           "QuantizeTiles", "Lookup", "Attention"}) {
     ExpectInstruction(name, kLoad16);
     ExpectInstruction(name, kStore16);
   }
+  // Two vectors of values give one of codes, or half of one for float32.
+  ExpectInstruction("QuantizeRows", kLoad16);
+  ExpectInstruction("QuantizeRows", R"(^st\.global\.v[24]\.[ub]32)");
   // Codes are a half or a quarter of that.
   for (const char* name : {"Fill", "DequantizeRows", "DequantizeTiles"})
     ExpectInstruction(name, kStore16);

@@ -64,7 +64,7 @@ TEST_F(OnDevice, PicksOneKernelForEachOperationAndNeverWaits) {
   SW_EXPECT_OK(DequantizeMx(device_, Ok(QuantizeMx(device_, x))));
   SW_EXPECT_OK(QuantizeMxBothWays(device_, x, {}, MxScaleLayout::kSwizzled));
   SW_EXPECT_OK(QuantizeMxRagged(device_, x, Up(Ints({5, 5, 100}))));
-  EXPECT_THAT(Launches(), ElementsAre("quantize_rows", "dequantize_rows_32", "quantize_tiles",
+  EXPECT_THAT(Launches(), ElementsAre("quantize_rows_16", "dequantize_rows_32", "quantize_tiles",
                                       "fill", "plan_ragged", "quantize_tiles"));
 
   const EmbeddingTables tables = Ok(
@@ -146,7 +146,7 @@ TEST_F(OnDevice, CopiesBetweenAnyTwoAlignments) {
   }
 }
 
-TEST_F(OnDevice, TransposesOddSizesByVectors) {
+TEST_F(OnDevice, TransposesOddSizes) {
   for (const DType dtype : {kFloat8E4M3, kBFloat16, kFloat32, kFloat64}) {
     const Tensor x = Waves({131, 67}, dtype);
     EXPECT_TRUE(
@@ -154,7 +154,7 @@ TEST_F(OnDevice, TransposesOddSizesByVectors) {
         << DTypeName(dtype);
   }
   EXPECT_THAT(Launches(), ElementsAre("transpose_misaligned_8", "transpose_misaligned_16",
-                                      "transpose_misaligned_32", "transpose_misaligned_64"));
+                                      "transpose_any", "transpose_any"));
 }
 
 TEST_F(OnDevice, QuantizesTransposedValuesByTiles) {

@@ -267,8 +267,7 @@ absl::Status DeviceMatchesReference(Source& source) {
 SW_PROPERTY(DeviceMatchesReference, "kernel move", "kernel move_many", "kernel fill", "kernel pad",
             "kernel transpose_8", "kernel transpose_16", "kernel transpose_32",
             "kernel transpose_64", "kernel transpose_misaligned_8",
-            "kernel transpose_misaligned_16", "kernel transpose_misaligned_32",
-            "kernel transpose_misaligned_64", "kernel transpose_any", "kernel cast_floats_16",
+            "kernel transpose_misaligned_16", "kernel transpose_any", "kernel cast_floats_16",
             "kernel cast_floats_32", "kernel cast_any", "kernel plan_ragged",
             "kernel quantize_tiles", "kernel dequantize_tiles_16", "kernel dequantize_tiles_32",
             "kernel lookup", "bad offsets", "misaligned");

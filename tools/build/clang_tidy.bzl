@@ -27,7 +27,7 @@ def _clang_tidy_impl(target, ctx):
     for source in ctx.rule.files.srcs:
         if source.extension != "cc" or not source.is_source:
             continue
-        mark = ctx.actions.declare_file("%s.tidy/%s" % (ctx.label.name, source.basename))
+        mark = ctx.actions.declare_file("%s.tidy/%s" % (ctx.label.name, source.short_path.removeprefix(ctx.label.package + "/")))
         ctx.actions.run_shell(
             command = '"$1" --quiet "$2" -- "${@:4}" >"$3" 2>&1 || { cat "$3"; exit 1; }',
             arguments = [compiler.replace("clang++", "clang-tidy"), source.path, mark.path, args],

@@ -19,8 +19,10 @@ using Launcher = LauncherOf<ArithmeticFunctions>;
 
 constexpr int64_t kVector = 16;
 constexpr int64_t kTermsPerThread = 32;
-// Enough to fill any GPU. With more, a sum is not cut into parts.
-constexpr int64_t kEnoughThreads = 1 << 18;
+// A sum is cut into parts until it has about this many threads. Fewer will do where each thread has
+// several sums, whose parts would otherwise add much traffic.
+constexpr int64_t kEnoughThreads = 1 << 19;
+constexpr int64_t kEnoughThreadsForNeighbours = 1 << 16;
 
 bool HasVectorPath(DType dtype) {
   return dtype == DType::kFloat32 || dtype == DType::kBFloat16 || dtype == DType::kFloat16;
@@ -94,7 +96,8 @@ absl::Status LaunchSum(const Launcher& launcher, const SumArgs& args) {
   const bool by_warps =
       !params.neighbouring_sums && terms >= kWarpLanes && (denser || sums < kWarpLanes);
   params.lanes = by_warps ? kWarpLanes : 1;
-  const int64_t most_parts = CeilDiv(kEnoughThreads / params.lanes, runs);
+  const int64_t threads = params.neighbouring_sums ? kEnoughThreadsForNeighbours : kEnoughThreads;
+  const int64_t most_parts = CeilDiv(threads / params.lanes, runs);
   params.part_terms = std::max(kTermsPerThread * params.lanes, CeilDiv(terms, most_parts));
   params.parts = CeilDiv(terms, params.part_terms);
   const auto launch = [&] {

@@ -216,8 +216,6 @@ void SetCopyFunctions(ThisBuild, CopyFunctions& functions) {
   functions.transpose[3] = {"transpose_64", Transpose<uint64_t, true>};
   functions.transpose_misaligned[0] = {"transpose_misaligned_8", Transpose<uint8_t, false>};
   functions.transpose_misaligned[1] = {"transpose_misaligned_16", Transpose<uint16_t, false>};
-  functions.transpose_misaligned[2] = {"transpose_misaligned_32", Transpose<uint32_t, false>};
-  functions.transpose_misaligned[3] = {"transpose_misaligned_64", Transpose<uint64_t, false>};
 }
 
 }  // namespace stridewise::cuda

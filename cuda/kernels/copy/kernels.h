@@ -15,7 +15,7 @@ struct CopyFunctions {
   Function<MoveManyParams> move_many;
   Function<RunParams> pad;
   Function<TransposeParams> transpose[4];
-  Function<TransposeParams> transpose_misaligned[4];
+  Function<TransposeParams> transpose_misaligned[2];
 
   Function<RunParams> cast_floats[2];
   Function<RunParams> cast_any;

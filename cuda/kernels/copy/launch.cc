@@ -85,8 +85,10 @@ absl::Status LaunchTranspose(const Launcher& launcher, const CopyArgs& args, int
   const int64_t alignment =
       std::min({Alignment(args.dst, stack, kDst), Alignment(args.src, stack, kSrc),
                 std::gcd(rows.strides[kSrc], kVector), std::gcd(cols.strides[kDst], kVector)});
+  // Misaligned elements of 4 or 8 bytes go faster one at a time.
   const bool vectors = args.dst_dtype == args.src_dtype && rows.strides[kDst] == size &&
-                       cols.strides[kSrc] == size && alignment >= size;
+                       cols.strides[kSrc] == size &&
+                       (alignment == kVector || (size <= 2 && alignment >= size));
   const int side = vectors ? TransposeSide(size) : kNarrowTransposeSide;
   const int64_t tiles_across = CeilDiv(cols.size, side);
   const int64_t tiles_down = CeilDiv(rows.size, side);

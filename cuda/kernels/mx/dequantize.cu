@@ -18,27 +18,24 @@ namespace {
 
 __device__ float ScaleOf(uint8_t code) { return Float8E8M0{code}.ToFloat(); }
 
-// `scale(i)` is that of element i.
-template <int kCount, typename Scale>
-__device__ uint4 Dequantize(const uint4& codes, MxElement element, Scale scale, DType dtype) {
-  float values[kCount] = {};
-  switch (element) {
-    case MxElement::kE4M3:
-      Decode<Float8E4M3, kCount>(codes, values);
-      break;
-    case MxElement::kE5M2:
-      Decode<Float8E5M2, kCount>(codes, values);
-      break;
-    case MxElement::kE2M1:
-      Decode<Float4E2M1, kCount>(codes, values);
-      break;
-  }
+// `scale(i)` is that of element i. Every NaN has the same bits.
+template <typename Element, int kCount, typename Scale>
+__device__ uint4 Dequantize(const uint4& codes, Scale scale, DType dtype) {
+  float values[kCount];
+  Decode<Element, kCount>(codes, values);
   SW_UNROLL
-  for (int i = 0; i < kCount; ++i) {
-    const float value = values[i] * scale(i);
-    values[i] = value == value ? value : __uint_as_float(kFloatNanBits);
+  for (int i = 0; i < kCount; ++i) values[i] *= scale(i);
+  if constexpr (kCount == 4) {
+    SW_UNROLL
+    for (float& value : values) value = value == value ? value : __uint_as_float(kFloatNanBits);
+    return PackFloats(values);
+  } else if (dtype == DType::kBFloat16) {
+    return PackPairs<16, kCount>(
+        values, [](float low, float high) { return EncodePairWithPlainNan<BFloat16>(low, high); });
+  } else {
+    return PackPairs<16, kCount>(
+        values, [](float low, float high) { return EncodePairWithPlainNan<Float16>(low, high); });
   }
-  return EncodeValues<kCount>(values, kCount == 4 ? DType::kFloat32 : dtype);
 }
 
 template <int kCount>
@@ -57,73 +54,103 @@ __global__ void __launch_bounds__(kThreads) DequantizeRows(const __grid_constant
   }
   uint4 codes[kDequantizeItems];
   LoadRuns(runs, {p.code_stride, 1, kCount}, codes);
-  const MxElement element =
-      p.options.element == MxElement::kE4M3 ? MxElement::kE4M3 : MxElement::kE5M2;
   SW_UNROLL
   for (int i = 0; i < kDequantizeItems; ++i) {
-    const float scale = ScaleOf(scales[i]);
+    const auto scale = [factor = ScaleOf(scales[i])](int) { return factor; };
     StoreRun(p.values + blocks[i].offsets[MxLoop::kValues] + skipped * p.value_stride,
              runs[i].count, {p.value_stride, kVectorBytes / kCount, kVectorBytes},
-             Dequantize<kCount>(codes[i], element, [scale](int) { return scale; }, p.value_dtype));
+             p.options.element == MxElement::kE4M3
+                 ? Dequantize<Float8E4M3, kCount>(codes[i], scale, p.value_dtype)
+                 : Dequantize<Float8E5M2, kCount>(codes[i], scale, p.value_dtype));
   }
 }
 
-template <int kCount>
-__global__ void __launch_bounds__(kThreads)
-    DequantizeTiles(const __grid_constant__ MxTilesParams p) {
+// A tile has 64 scales, and each lane loads two: those of its row, or of two neighbouring columns.
+// They come in the low 16 bits. A scale that does not exist is 1.
+__device__ uint32_t LoadScalePair(const MxTile& tile, const MxMatrixBytes<std::byte>& in,
+                                  bool rowwise) {
+  constexpr uint8_t kOne = 127;
+  uint32_t pair = 0;
+  SW_UNROLL
+  for (int k = 0; k < 2; ++k) {
+    const int64_t row = tile.row + (rowwise ? LaneId() : 0);
+    const int64_t col = tile.col + (rowwise ? k * kMxBlockSize : 2 * LaneId() + k);
+    const int64_t offset =
+        in.scale_map.Offset(rowwise ? row : col, (rowwise ? col : row) / kMxBlockSize);
+    const bool exists = in.scales != nullptr && row < tile.job->rows && col < tile.job->cols;
+    pair |= uint32_t{exists ? Load<uint8_t>(in.scales + offset) : kOne} << 8 * k;
+  }
+  return pair;
+}
+
+template <typename Element, int kCount>
+__device__ void DequantizeTile(const MxTile& tile, DType dtype) {
   constexpr int kLanesAcross = kMxTileCols / kCount;
   constexpr int kLanesDown = kWarpLanes / kLanesAcross;
-  const MxTile tile = FindMxTile(p);
-  if (tile.job == nullptr) return;
+  constexpr int kItems = 8;
+  constexpr int kPerByte = 8 / (Element::kSignShift + 1);
   const MxJob& job = *tile.job;
   const bool rowwise = job.rowwise.codes != nullptr;
   const MxMatrixBytes<std::byte> in = rowwise ? job.rowwise : job.columnwise;
-  const int64_t col = tile.col + LaneId() % kLanesAcross * kCount;
-  const int count = CountBefore(job.cols, col, kCount);
-  if (count == 0) return;
-  const int pairs = MxElementsPerByte(p.options.element) == 2 ? 1 : 0;
-  const bool spare = in.scales == nullptr;
+  const uint32_t scale_pair = LoadScalePair(tile, in, rowwise);
 
-  // A value has one scale from its row and one from its column, of which one is 1.
-  constexpr uint8_t kOne = 127;
-  float column_scales[kCount];
-  SW_UNROLL
-  for (int c = 0; c < kCount; ++c) {
-    const bool has = !rowwise && !spare && c < count;
-    column_scales[c] = ScaleOf(
-        has ? Load<uint8_t>(in.scales + in.scale_map.Offset(col + c, tile.row / kMxBlockSize))
-            : kOne);
-  }
-
-  const int64_t end = min(job.rows, tile.row + kMxTileRows);
-  std::byte* const values = job.values + col * job.col_stride;
+  const int col = LaneId() % kLanesAcross * kCount;  // Rows and columns count within the tile.
+  const int rows = CountBefore(job.rows, tile.row, kMxTileRows);
+  const int count = CountBefore(job.cols, tile.col + col, kCount);
+  const int code_bytes = in.scales == nullptr ? 0 : count / kPerByte;
   const int64_t row_stride = job.row_stride;
   const RunShape value_shape{job.col_stride, kVectorBytes / kCount, kVectorBytes};
+  const std::byte* const codes =
+      in.codes + tile.row * in.row_stride + (tile.col + col) / kPerByte * in.col_stride;
+  std::byte* const values = job.values + tile.row * row_stride + (tile.col + col) * job.col_stride;
   SW_KEEP_LOOP
-  for (int64_t first = tile.row + LaneId() / kLanesAcross; first < end;
-       first += kLanesDown * kDequantizeItems) {
-    Run runs[kDequantizeItems];
-    uint8_t row_scales[kDequantizeItems];
+  for (int band = 0; band < rows; band += kLanesDown * kItems) {
+    const int first = band + LaneId() / kLanesAcross;
+    Run runs[kItems];
     SW_UNROLL
-    for (int i = 0; i < kDequantizeItems; ++i) {
-      const int64_t row = first + i * kLanesDown;
-      const bool read = row < end && !spare;
-      runs[i] = {in.codes + row * in.row_stride + (col >> pairs) * in.col_stride,
-                 read ? count >> pairs : 0};
-      row_scales[i] = read && rowwise
-                          ? Load<uint8_t>(in.scales + in.scale_map.Offset(row, col / kMxBlockSize))
-                          : kOne;
+    for (int i = 0; i < kItems; ++i) {
+      const int row = first + i * kLanesDown;
+      runs[i] = {codes + row * in.row_stride, row < rows ? code_bytes : 0};
     }
-    uint4 codes[kDequantizeItems];
-    LoadRuns(runs, {in.col_stride, 1, kCount >> pairs}, codes);
+    uint4 held[kItems];
+    LoadRuns(runs, {in.col_stride, 1, kCount / kPerByte}, held);
+
+    float scales[kCount] = {};
     SW_UNROLL
-    for (int i = 0; i < kDequantizeItems; ++i) {
-      const int64_t row = first + i * kLanesDown;
-      const float row_scale = ScaleOf(row_scales[i]);
-      const auto scale = [&](int c) { return row_scale * column_scales[c]; };
-      StoreRun(values + row * row_stride, row < end ? count : 0, value_shape,
-               Dequantize<kCount>(codes[i], p.options.element, scale, p.value_dtype));
+    for (int c = 0; c < kCount; c += 2) {
+      if (rowwise) break;
+      const uint32_t pair = __shfl_sync(kAllLanes, scale_pair, (col + c) / 2);
+      scales[c] = ScaleOf(static_cast<uint8_t>(pair));
+      scales[c + 1] = ScaleOf(static_cast<uint8_t>(pair >> 8));
     }
+    SW_UNROLL
+    for (int i = 0; i < kItems; ++i) {
+      const int row = first + i * kLanesDown;
+      if (rowwise) {
+        const uint32_t pair = __shfl_sync(kAllLanes, scale_pair, row);
+        const float scale = ScaleOf(static_cast<uint8_t>(pair >> col / kMxBlockSize * 8));
+        SW_UNROLL
+        for (float& each : scales) each = scale;
+      }
+      StoreRun(values + row * row_stride, row < rows ? count : 0, value_shape,
+               Dequantize<Element, kCount>(held[i], [&](int c) { return scales[c]; }, dtype));
+    }
+  }
+}
+
+// ptxas needs more registers for sm_100.
+template <int kCount>
+__global__ void __launch_bounds__(kThreads, SW_ARCH >= 1000 ? 3 : 5)
+    DequantizeTiles(const __grid_constant__ MxTilesParams p) {
+  const MxTile tile = FindMxTile(p);
+  if (tile.job == nullptr) return;
+  switch (p.options.element) {
+    case MxElement::kE4M3:
+      return DequantizeTile<Float8E4M3, kCount>(tile, p.value_dtype);
+    case MxElement::kE5M2:
+      return DequantizeTile<Float8E5M2, kCount>(tile, p.value_dtype);
+    case MxElement::kE2M1:
+      return DequantizeTile<Float4E2M1, kCount>(tile, p.value_dtype);
   }
 }
 

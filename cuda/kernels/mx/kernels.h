@@ -10,7 +10,7 @@ namespace stridewise::cuda {
 
 // Where there are several, the index is log2 of an element's size, less that of the smallest.
 struct MxFunctions {
-  Function<MxRowsParams> quantize_rows;
+  Function<MxRowsParams> quantize_rows[2];
   Function<MxTilesParams> quantize_tiles;
   Function<MxRowsParams> dequantize_rows[2];
   Function<MxTilesParams> dequantize_tiles[2];

@@ -122,8 +122,11 @@ absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxArgs& args) {
                           /*quantize=*/true, args.options);
   }
   const MxRowsParams params = PlanRows(launcher, args, args.options);
-  return launcher.Launch(launcher.functions.quantize_rows,
-                         CeilDiv(params.walk.count, kThreads * kQuantizeItems / 2), params);
+  const int64_t size = ElementSize(args.value_dtype);
+  const int64_t items_to_block = kMxBlockSize * size / kQuantizeItemBytes;
+  return launcher.Launch(launcher.functions.quantize_rows[Log2(size) - 1],
+                         CeilDiv(params.walk.count, kThreads * kQuantizeItems / items_to_block),
+                         params);
 }
 
 absl::Status LaunchMx(const Launcher& launcher, const DequantizeMxArgs& args) {

@@ -14,9 +14,10 @@
 
 namespace stridewise::cuda {
 
-// To quantize, a thread takes this many halves of a block. To dequantize, this many vectors of
-// values.
+// To quantize, a thread takes this many items, each of this many bytes of values.
 inline constexpr int kQuantizeItems = 2;
+inline constexpr int kQuantizeItemBytes = 32;
+// To dequantize, it takes this many vectors of values.
 inline constexpr int kDequantizeItems = 4;
 
 // Rowwise MXFP8 with compact scales, of any rank. The walk is over blocks, as in MxLoop.

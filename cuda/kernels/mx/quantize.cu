@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "stridewise/core/numeric/mx_block.h"
 #include "stridewise/cuda/kernel.h"
@@ -19,11 +20,12 @@ namespace {
 constexpr int kStrip = 16;
 using Strip = float[kStrip];
 
-template <int kSize, int kStrips>
+// A short strip ends in zeros. `kSize` is that of `dtype`.
+template <int kSize, int kStrips, int kLength>
 __device__ void LoadStripsOf(const Run (&strips)[kStrips], int64_t stride, DType dtype,
-                             Strip (&values)[kStrips]) {
+                             float (&values)[kStrips][kLength]) {
   constexpr int kPerVector = kVectorBytes / kSize;
-  constexpr int kVectors = kStrip / kPerVector;
+  constexpr int kVectors = kLength / kPerVector;
   Run runs[kStrips * kVectors];
   SW_UNROLL
   for (int i = 0; i < kStrips * kVectors; ++i) {
@@ -35,21 +37,20 @@ __device__ void LoadStripsOf(const Run (&strips)[kStrips], int64_t stride, DType
   LoadRuns(runs, {stride, kSize, kVectorBytes}, held);
   SW_UNROLL
   for (int i = 0; i < kStrips * kVectors; ++i) {
-    DecodeValues<kPerVector>(held[i], kSize == 4 ? DType::kFloat32 : dtype,
-                             &values[i / kVectors][i % kVectors * kPerVector]);
+    DecodeValues<kPerVector>(held[i], dtype, &values[i / kVectors][i % kVectors * kPerVector]);
   }
 }
 
-// A short strip ends in zeros.
-template <int kStrips>
+// The branch lets the compiler decode with a constant type.
+template <int kSize, int kStrips, int kLength>
 __device__ void LoadStrips(const Run (&strips)[kStrips], int64_t stride, DType dtype,
-                           Strip (&values)[kStrips]) {
-  if (dtype == DType::kFloat32) {
-    LoadStripsOf<4>(strips, stride, dtype, values);
+                           float (&values)[kStrips][kLength]) {
+  if constexpr (kSize == 4) {
+    LoadStripsOf<kSize>(strips, stride, DType::kFloat32, values);
   } else if (dtype == DType::kBFloat16) {
-    LoadStripsOf<2>(strips, stride, DType::kBFloat16, values);
+    LoadStripsOf<kSize>(strips, stride, DType::kBFloat16, values);
   } else {
-    LoadStripsOf<2>(strips, stride, DType::kFloat16, values);
+    LoadStripsOf<kSize>(strips, stride, DType::kFloat16, values);
   }
 }
 
@@ -68,7 +69,8 @@ class Quantizer {
   // wrap to below zero's key.
   __device__ uint32_t Key(float value) const { return __float_as_uint(value) * 2 + bias_; }
 
-  __device__ uint32_t LargestKey(const Strip& values) const {
+  template <int kLength>
+  __device__ uint32_t LargestKey(const float (&values)[kLength]) const {
     uint32_t key = bias_;
     SW_UNROLL
     for (const float value : values) key = max(key, Key(value));
@@ -85,18 +87,28 @@ class Quantizer {
     return Float8E8M0{static_cast<uint8_t>(254 - scale)}.ToFloat();
   }
 
-  // Stores the codes of the first `count` values. `inverse(i)` is the factor of value i.
-  template <typename Factor>
+  // Stores the codes of the first `count` values. `inverse(i)` is the factor of value i, and none
+  // is NaN unless `nan_scale`.
+  template <int kLength, typename Factor>
   __device__ static void StoreCodes(std::byte* codes, int64_t stride, int count,
-                                    const Strip& values, Factor inverse) {
-    Strip scaled;
+                                    const float (&values)[kLength], Factor inverse,
+                                    bool nan_scale) {
+    float scaled[kLength];
     SW_UNROLL
-    for (int i = 0; i < kStrip; ++i) scaled[i] = values[i] * inverse(i);
-    const auto encode = [](float low, float high) {
-      return EncodePairSaturating<Element>(low, high);
-    };
-    StoreRun(codes, count * kBits / 8, {stride, 1, kStrip * kBits / 8},
-             PackPairs<kBits, kStrip>(scaled, encode));
+    for (int i = 0; i < kLength; ++i) scaled[i] = values[i] * inverse(i);
+    uint4 packed;
+    if constexpr (std::is_same_v<Element, Float4E2M1>) {
+      // A NaN among the values has made their scale NaN, and the code for that is 0.
+      if (nan_scale) {
+        SW_UNROLL
+        for (float& value : scaled) value = value == value ? value : 0;
+      }
+      packed = {EncodeEightE2M1(scaled), EncodeEightE2M1(scaled + 8), 0, 0};
+    } else {
+      packed = PackPairs<kBits, kLength>(
+          scaled, [](float low, float high) { return EncodePairSaturating<Element>(low, high); });
+    }
+    StoreRun(codes, count * kBits / 8, {stride, 1, kLength * kBits / 8}, packed);
   }
 
  private:
@@ -105,39 +117,49 @@ class Quantizer {
   const uint32_t bias_;
 };
 
-// Two neighbouring lanes hold a block. Returns its scale.
-template <typename Element>
-__device__ uint32_t QuantizeHalfBlock(const Quantizer<Element>& quantizer, const Strip& values,
-                                      std::byte* codes, int64_t stride, int count) {
-  const uint32_t key = quantizer.LargestKey(values);
-  const uint32_t scale = quantizer.Scale(max(key, __shfl_xor_sync(kAllLanes, key, 1)));
+// Two or four neighbouring lanes hold a block. Returns its scale.
+template <typename Element, int kLength>
+__device__ uint32_t QuantizeBlockPart(const Quantizer<Element>& quantizer,
+                                      const float (&values)[kLength], std::byte* codes,
+                                      int64_t stride, int count) {
+  uint32_t key = quantizer.LargestKey(values);
+  key = max(key, __shfl_xor_sync(kAllLanes, key, 1));
+  if constexpr (kLength < kStrip) key = max(key, __shfl_xor_sync(kAllLanes, key, 2));
+  const uint32_t scale = quantizer.Scale(key);
   const float inverse = quantizer.Inverse(scale);
-  quantizer.StoreCodes(codes, stride, count, values, [inverse](int) { return inverse; });
+  quantizer.StoreCodes(
+      codes, stride, count, values, [inverse](int) { return inverse; },
+      scale == Float8E8M0::kNanCode);
   return scale;
 }
 
+// A strip here is two vectors of values, whatever their type. With four, neighbouring lanes read so
+// far apart that an H100 reached only 0.7 of its bandwidth.
+template <int kSize>
 __global__ void __launch_bounds__(kThreads, 6)
     QuantizeRows(const __grid_constant__ MxRowsParams p) {
+  constexpr int kLength = kQuantizeItemBytes / kSize;
+  constexpr int kLanesToBlock = kMxBlockSize / kLength;
   const int64_t first = FirstItem<kQuantizeItems>();
-  if ((first - LaneId()) / 2 >= p.walk.count) return;
-  const int skipped = LaneId() % 2 * kStrip;
+  if ((first - LaneId()) / kLanesToBlock >= p.walk.count) return;
+  const int skipped = LaneId() % kLanesToBlock * kLength;
   Place<3> blocks[kQuantizeItems];
-  Locate(p.walk, first / 2, kThreads / 2, blocks);
+  Locate(p.walk, first / kLanesToBlock, kThreads / kLanesToBlock, blocks);
   Run strips[kQuantizeItems];
   SW_UNROLL
   for (int i = 0; i < kQuantizeItems; ++i) {
     strips[i] = {p.values + blocks[i].offsets[MxLoop::kValues] + skipped * p.value_stride,
-                 blocks[i].valid ? kStrip : 0};
+                 blocks[i].valid ? kLength : 0};
   }
-  Strip values[kQuantizeItems];
-  LoadStrips(strips, p.value_stride, p.value_dtype, values);
+  float values[kQuantizeItems][kLength];
+  LoadStrips<kSize>(strips, p.value_stride, p.value_dtype, values);
 
   const auto quantize = [&](const auto& quantizer) {
     SW_UNROLL
     for (int i = 0; i < kQuantizeItems; ++i) {
       std::byte* codes = p.codes + blocks[i].offsets[MxLoop::kCodes] + skipped * p.code_stride;
       const uint32_t scale =
-          QuantizeHalfBlock(quantizer, values[i], codes, p.code_stride, strips[i].count);
+          QuantizeBlockPart(quantizer, values[i], codes, p.code_stride, strips[i].count);
       if (blocks[i].valid && skipped == 0)
         Store(p.scales + blocks[i].offsets[MxLoop::kScales], static_cast<uint8_t>(scale));
     }
@@ -213,7 +235,8 @@ __device__ void LoadPart(const MxTile& tile, DType dtype, TilePart& part) {
     strips[i] = {job.values + part.Row(i) * job.row_stride + part.col * job.col_stride,
                  tile.spare() ? 0 : part.Count(i)};
   }
-  LoadStrips(strips, job.col_stride, dtype, part.values);
+  if (dtype == DType::kFloat32) return LoadStrips<4>(strips, job.col_stride, dtype, part.values);
+  LoadStrips<2>(strips, job.col_stride, dtype, part.values);
 }
 
 template <typename Element>
@@ -221,7 +244,7 @@ __device__ void QuantizeRowwise(const Quantizer<Element>& quantizer, const TileP
                                 const MxMatrixBytes<std::byte> out) {
   SW_UNROLL
   for (int i = 0; i < kTileStrips; ++i) {
-    const uint32_t scale = QuantizeHalfBlock(quantizer, part.values[i], part.Codes<Element>(out, i),
+    const uint32_t scale = QuantizeBlockPart(quantizer, part.values[i], part.Codes<Element>(out, i),
                                              out.col_stride, part.Count(i));
     if (part.Count(i) == 0 || LaneId() % 2 != 0 || out.scales == nullptr) continue;
     Store(out.scales + out.scale_map.Offset(part.Row(i), part.col / kMxBlockSize),
@@ -255,15 +278,18 @@ __device__ void QuantizeColumnwise(const Quantizer<Element>& quantizer, const Ti
 
   // An inverse fits a bfloat16, so the two travel in one word.
   uint32_t own_inverses = 0;
+  bool nan_scale = false;
   SW_UNROLL
   for (int c = 0; c < 2; ++c) {
     const uint32_t scale = quantizer.Scale(keys[c]);
+    nan_scale |= scale == Float8E8M0::kNanCode;
     own_inverses |= __float_as_uint(quantizer.Inverse(scale)) >> 16 << 16 * c;
     const int col = LaneId() / kLanesAcross * 2 + c;
     if (col >= part.count || out.scales == nullptr) continue;
     Store(out.scales + out.scale_map.Offset(part.col + col, part.row / kMxBlockSize),
           static_cast<uint8_t>(scale));
   }
+  nan_scale = __any_sync(kAllLanes, nan_scale) != 0;
   Strip inverses;
   SW_UNROLL
   for (int down = 0; down < kLanesDown; ++down) {
@@ -274,8 +300,9 @@ __device__ void QuantizeColumnwise(const Quantizer<Element>& quantizer, const Ti
   }
   SW_UNROLL
   for (int i = 0; i < kTileStrips; ++i) {
-    quantizer.StoreCodes(part.Codes<Element>(out, i), out.col_stride, part.Count(i), part.values[i],
-                         [&inverses](int c) { return inverses[c]; });
+    quantizer.StoreCodes(
+        part.Codes<Element>(out, i), out.col_stride, part.Count(i), part.values[i],
+        [&inverses](int c) { return inverses[c]; }, nan_scale);
   }
 }
 
@@ -304,7 +331,8 @@ __global__ void __launch_bounds__(kThreads) QuantizeTiles(const __grid_constant_
 }  // namespace
 
 void SetQuantizeFunctions(ThisBuild, MxFunctions& functions) {
-  functions.quantize_rows = {"quantize_rows", QuantizeRows};
+  functions.quantize_rows[0] = {"quantize_rows_16", QuantizeRows<2>};
+  functions.quantize_rows[1] = {"quantize_rows_32", QuantizeRows<4>};
   functions.quantize_tiles = {"quantize_tiles", QuantizeTiles};
 }
 
