@@ -26,7 +26,7 @@ class KernelTable {
   void Add(const Functions& functions,
            absl::Status (*launch)(const LauncherOf<Functions>&, const Args&)) {
     entries_.push_back(
-        [=](const Launcher& launcher, const KernelCall& call) -> std::optional<absl::Status> {
+        [=](const LauncherBase& launcher, const KernelCall& call) -> std::optional<absl::Status> {
           const Args* args = call.As<Args>();
           if (args == nullptr) return std::nullopt;
           return launch({launcher, functions}, *args);
@@ -36,7 +36,7 @@ class KernelTable {
     functions_.insert(functions_.end(), all.begin(), all.end());
   }
 
-  absl::Status Launch(const Launcher& launcher, const KernelCall& call) const {
+  absl::Status Launch(const LauncherBase& launcher, const KernelCall& call) const {
     for (const Entry& entry : entries_) {
       if (std::optional<absl::Status> status = entry(launcher, call)) return *std::move(status);
     }
@@ -48,7 +48,7 @@ class KernelTable {
 
  private:
   // Gives nothing for a call of another kernel.
-  using Entry = std::function<std::optional<absl::Status>(const Launcher&, const KernelCall&)>;
+  using Entry = std::function<std::optional<absl::Status>(const LauncherBase&, const KernelCall&)>;
 
   std::vector<Entry> entries_;
   std::vector<AnyFunction> functions_;

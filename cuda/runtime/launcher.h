@@ -38,7 +38,7 @@ inline absl::Status CheckTileCount(int64_t tiles) {
   return ResourceExhausted(tiles, " tiles are too many for one launch");
 }
 
-struct Launcher {
+struct LauncherBase {
   template <typename Params>
   absl::Status Launch(const Function<Params>& function, int64_t blocks, const Params& params,
                       int threads = kThreads) const {
@@ -78,7 +78,7 @@ struct Launcher {
 
 // With the __global__ functions of one feature.
 template <typename Functions>
-struct LauncherOf : Launcher {
+struct LauncherOf : LauncherBase {
   const Functions& functions;
 };
 

@@ -73,14 +73,15 @@ def flattening(suffix: str, count: int, length: int, dtype: torch.dtype) -> Iter
 
 
 def quantize(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    blocks = x.unflatten(-1, (-1, 32)).float()
+    blocks = torch.unflatten(x, -1, (-1, 32)).float()
     exponents = (blocks.abs().amax(-1, keepdim=True) / 448).log2().ceil()
     codes = (blocks * (-exponents).exp2()).to(torch.float8_e4m3fn)
     return codes.flatten(-2).contiguous(), (exponents + 127).to(torch.uint8)
 
 
 def dequantize(codes: torch.Tensor, scales: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    return (codes.unflatten(-1, (-1, 32)).float() * (scales.float() - 127).exp2()).to(dtype)
+    blocks = torch.unflatten(codes, -1, (-1, 32)).float()
+    return (blocks * (scales.float() - 127).exp2()).to(dtype)
 
 
 def mx(side: int) -> Iterator[Case]:
