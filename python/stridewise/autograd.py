@@ -21,6 +21,7 @@ import copy
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from ._core import GradFn, GroupedTensor, MxTensor, Tensor, TransposedMx, _record
@@ -75,7 +76,7 @@ def _hides_variable(arg: Any) -> bool:
         elif _is_foreign_variable(item):
             return True
         elif dataclasses.is_dataclass(item):
-            unvisited.extend(getattr(item, field.name, None) for field in dataclasses.fields(item))
+            unvisited.extend([getattr(item, f.name, None) for f in dataclasses.fields(item)])
     return False
 
 
@@ -96,6 +97,8 @@ class Function:
     @classmethod
     def apply(cls, *args: Any) -> Any:
         """Runs `forward`, and records it if an argument requires a gradient."""
+        # This makes no closure and no generator expression: CPython 3.13 frees their code too
+        # early if it runs out of memory while it makes one, and then crashes.
         inputs = {i: arg for i, arg in enumerate(args) if isinstance(arg, _VARIABLES)}
         for i, arg in enumerate(args):
             if i in inputs:
@@ -110,31 +113,42 @@ class Function:
                     f"{cls.__name__}: argument {i} holds a tensor that requires a gradient, which "
                     "would be lost; pass it as an argument of its own, or detach it"
                 )
-        ctx = FunctionCtx(tuple(i in inputs and arg.requires_grad for i, arg in enumerate(args)))
+        ctx = FunctionCtx(tuple([i in inputs and arg.requires_grad for i, arg in enumerate(args)]))
         variables = (*inputs.values(),)
         versions = [variable._version for variable in variables]
-        result = cls.forward(ctx, *(a.detach() if i in inputs else a for i, a in enumerate(args)))
+        result = cls.forward(ctx, *[a.detach() if i in inputs else a for i, a in enumerate(args)])
         overwritten = [i for i, before in enumerate(versions) if variables[i]._version != before]
 
         # The graph alone keeps the saved tensors, and `backward` names no argument, so that all of
         # them can be freed while it lives.
         saved, ctx.saved_tensors = ctx.saved_tensors, ()
         present = [tensor is not None for tensor in saved]
-        positions = list(inputs)
-
-        def backward(checked: tuple[Any, ...], gradients: tuple[Tensor, ...]) -> tuple[Any, ...]:
-            call, remaining = copy.copy(ctx), iter(checked)
-            call.saved_tensors = tuple(next(remaining) if there else None for there in present)
-            returned = _as_tuple(cls.backward(call, *gradients))
-            if len(returned) != len(ctx.needs_input_grad):
-                raise ValueError(
-                    f"{cls.__name__}.backward returned {len(returned)} gradients "
-                    f"for {len(ctx.needs_input_grad)} arguments"
-                )
-            return tuple(returned[i] for i in positions)
-
-        tensors = tuple(tensor for tensor in saved if tensor is not None)
+        backward = partial(_run_backward, cls, ctx, present, list(inputs))
+        tensors = tuple([tensor for tensor in saved if tensor is not None])
         outputs = _record(
             cls.__name__, variables, _as_tuple(result), tensors, backward, overwritten
         )
         return outputs if isinstance(result, tuple) else outputs[0]
+
+
+def _run_backward(
+    function: type[Function],
+    ctx: FunctionCtx,
+    present: list[bool],
+    positions: list[int],
+    checked: tuple[Any, ...],
+    gradients: tuple[Tensor, ...],
+) -> tuple[Any, ...]:
+    """Returns the gradients of the arguments at `positions`.
+
+    `checked` has the saved tensors, and `present` says which of all saved values were not None.
+    """
+    call, remaining = copy.copy(ctx), iter(checked)
+    call.saved_tensors = tuple([next(remaining) if there else None for there in present])
+    returned = _as_tuple(function.backward(call, *gradients))
+    if len(returned) != len(ctx.needs_input_grad):
+        raise ValueError(
+            f"{function.__name__}.backward returned {len(returned)} gradients "
+            f"for {len(ctx.needs_input_grad)} arguments"
+        )
+    return tuple([returned[i] for i in positions])

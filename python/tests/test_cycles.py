@@ -91,14 +91,19 @@ def test_a_finalizer_may_keep_using_the_graph():
     assert x.grad[0, 0].item() == 5
 
 
-def test_cycles_do_not_pile_up_until_a_full_collection():
-    alive = weakref.WeakSet()
-    gc.collect()
-    for _ in range(5000):
-        module = Module()
-        module.results = Scale.apply(leaf(), module)
-        alive.add(module)
-    assert len(alive) < 1000
+def test_cycles_do_not_pile_up_until_a_full_collection(run_python):
+    # In an interpreter of its own: young collections seek cycles less often beside a large graph.
+    script = f"""
+        import runpy, weakref
+        globals().update(runpy.run_path({__file__!r}))
+        alive = weakref.WeakSet()
+        for _ in range(5000):
+            module = Module()
+            module.results = Scale.apply(leaf(), module)
+            alive.add(module)
+        print(len(alive))
+    """
+    assert int(run_python(script)) < 1000
 
 
 def test_collections_leave_the_graphs_of_other_threads_alone():

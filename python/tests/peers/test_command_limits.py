@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from importlib.metadata import files
 
 import numpy as np
 import pytest
@@ -18,8 +19,14 @@ def model(tmp_path):
     return folder
 
 
+def program():
+    """The binary itself. The wheel puts a Python script in front of it, which needs more memory."""
+    (file,) = [file for file in files("stridewise") if file.match("*.scripts/stridewise")]
+    return file.locate()
+
+
 def quantize(model, kibibytes="unlimited"):
-    words = ["stridewise", "quantize", model, "-o", model.parent / "out", "--threads=4"]
+    words = [program(), "quantize", model, "-o", model.parent / "out", "--threads=4"]
     limited = ["sh", "-c", f'ulimit -d {kibibytes} && exec "$@"', "sh", *words]
     return subprocess.run(limited, capture_output=True, text=True)
 
