@@ -102,7 +102,7 @@ IntVector DrawPermutation(Source& source, int64_t count) {
   return order;
 }
 
-DType DrawDType(Source& source) { return source.PickFrom(kAllDTypes); }
+DType DrawDType(Source& source) { return source.PickFrom(kComputeDTypes); }
 
 Layout DrawLayout(Source& source, IntSpan sizes, Repeats repeats) {
   const int64_t rank = std::ssize(sizes);

@@ -16,13 +16,20 @@ constexpr DLDataTypeCode DLPackCode(DType dtype) {
   // clang-format off
   switch (dtype) {
     case DType::kBool: return kDLBool;
-    case DType::kUInt8: return kDLUInt;
+    case DType::kUInt8: case DType::kUInt16: case DType::kUInt32: case DType::kUInt64: return kDLUInt;
     case DType::kInt8: case DType::kInt16: case DType::kInt32: case DType::kInt64: return kDLInt;
     case DType::kFloat16: case DType::kFloat32: case DType::kFloat64: return kDLFloat;
     case DType::kBFloat16: return kDLBfloat;
     case DType::kFloat8E4M3: return kDLFloat8_e4m3fn;
     case DType::kFloat8E5M2: return kDLFloat8_e5m2;
     case DType::kFloat8E8M0: return kDLFloat8_e8m0fnu;
+    case DType::kComplex32: case DType::kComplex64: case DType::kComplex128: return kDLComplex;
+    case DType::kFloat8E4M3Fnuz: return kDLFloat8_e4m3fnuz;
+    case DType::kFloat8E5M2Fnuz: return kDLFloat8_e5m2fnuz;
+    case DType::kFloat8E4M3B11Fnuz: return kDLFloat8_e4m3b11fnuz;
+    case DType::kFloat8E4M3Ieee: return kDLFloat8_e4m3;
+    case DType::kFloat8E3M4: return kDLFloat8_e3m4;
+    case DType::kFloat4E2M1x2: return kDLFloat4_e2m1fn;
   }
   // clang-format on
   __builtin_unreachable();
@@ -35,7 +42,7 @@ constexpr DLDataType ToDLDataType(DType dtype) {
 }
 
 constexpr std::optional<DType> FromDLDataType(DLDataType type) {
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kComputeDTypes) {
     const DLDataType known = ToDLDataType(dtype);
     if (type.code == known.code && type.bits == known.bits && type.lanes == 1) return dtype;
   }

@@ -218,7 +218,7 @@ TEST(ExportTest, UsesTheCodesOfTheSpecification) {
       {DType::kFloat64, 2, 64},    {DType::kFloat8E4M3, 10, 8}, {DType::kFloat8E5M2, 12, 8},
       {DType::kFloat8E8M0, 14, 8},
   };
-  static_assert(std::size(expected) == kAllDTypes.size());
+  static_assert(std::size(expected) == kComputeDTypes.size());
   for (const auto& [dtype, code, bits] : expected) {
     DLManagedTensorVersioned* exported = Ok(ExportDLPack(Counting({2}, dtype)));
     EXPECT_EQ(exported->dl_tensor.dtype.code, code);

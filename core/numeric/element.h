@@ -1,4 +1,4 @@
-// The C++ type of each DType, and the conversion of one element to another type.
+// The C++ type of each compute type, and the conversion of one element to another type.
 //
 //   VisitDType(dtype, []<typename T>() { return sizeof(T); });
 //   ConvertElement<int8_t>(BFloat16::FromFloat(-2.7F));  // -2
@@ -7,6 +7,8 @@
 #define STRIDEWISE_CORE_NUMERIC_ELEMENT_H_
 
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <limits>
 #include <type_traits>
 
@@ -15,8 +17,18 @@
 #include "stridewise/core/numeric/small_float.h"
 
 namespace stridewise {
+namespace internal {
 
-// Returns `visitor.operator()<T>()` for the C++ type T of `dtype`.
+[[noreturn, gnu::cold]] inline void AbortOnStorageOnly(DType dtype) {
+  std::fprintf(stderr, "VisitDType: %.*s is a storage-only type\n",
+               static_cast<int>(DTypeName(dtype).size()), DTypeName(dtype).data());
+  std::abort();
+}
+
+}  // namespace internal
+
+// Returns `visitor.operator()<T>()` for the C++ type T of `dtype`. The caller must have refused the
+// storage-only types, which abort.
 template <typename Visitor>
 constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visitor) {
   // clang-format off
@@ -34,15 +46,19 @@ constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visitor) {
     case DType::kFloat8E4M3: return visitor.template operator()<Float8E4M3>();
     case DType::kFloat8E5M2: return visitor.template operator()<Float8E5M2>();
     case DType::kFloat8E8M0: return visitor.template operator()<Float8E8M0>();
+    case DType::kUInt16: case DType::kUInt32: case DType::kUInt64:
+    case DType::kComplex32: case DType::kComplex64: case DType::kComplex128:
+    case DType::kFloat8E4M3Fnuz: case DType::kFloat8E5M2Fnuz: case DType::kFloat8E4M3B11Fnuz:
+    case DType::kFloat8E4M3Ieee: case DType::kFloat8E3M4: case DType::kFloat4E2M1x2: break;
   }
   // clang-format on
-  __builtin_unreachable();
+  internal::AbortOnStorageOnly(dtype);
 }
 
 // The DType whose elements are T. Does not compile for other types.
 template <typename T>
 inline constexpr DType kDTypeOf = [] {
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kComputeDTypes) {
     if (VisitDType(dtype, []<typename U>() { return std::is_same_v<T, U>; })) return dtype;
   }
   __builtin_unreachable();

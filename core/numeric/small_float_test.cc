@@ -82,7 +82,7 @@ TEST(ConvertElement, DefinesEveryFloatToInteger) {
 }
 
 TEST(VisitDType, AgreesWithTheTableOfSizes) {
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kComputeDTypes) {
     VisitDType(dtype, [&]<typename T>() {
       EXPECT_EQ(kDTypeOf<T>, dtype);
       EXPECT_EQ(static_cast<int64_t>(sizeof(T)), ElementSize(dtype));

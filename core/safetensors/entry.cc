@@ -55,7 +55,7 @@ constexpr const TypeInfo* FindType(const Key& key, Field TypeInfo::* field) {
   return nullptr;
 }
 
-static_assert(std::all_of(kAllDTypes.begin(), kAllDTypes.end(),
+static_assert(std::all_of(kComputeDTypes.begin(), kComputeDTypes.end(),
                           [](DType dtype) { return FindType(dtype, &TypeInfo::dtype) != nullptr; }),
               "every DType needs a row in kTypes");
 

@@ -67,7 +67,7 @@ __device__ inline int64_t Truncate(double value, DType dtype) {
 // Device code cannot read the table behind IsFloating, so this has it as one bit for each type.
 inline constexpr uint32_t kFloatingTypes = [] {
   uint32_t bits = 0;
-  for (const DType dtype : kAllDTypes)
+  for (const DType dtype : kComputeDTypes)
     bits |= uint32_t{IsFloating(dtype)} << static_cast<int>(dtype);
   return bits;
 }();

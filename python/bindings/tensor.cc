@@ -28,7 +28,7 @@ using SelfHandle = nb::handle_t<TensorObject>;
 
 void BindDType(nb::module_& module) {
   nb::enum_<DType> dtype(module, "DType", "The type of a tensor's elements.");
-  for (DType value : kAllDTypes) dtype.value(std::string(DTypeName(value)).c_str(), value);
+  for (DType value : kComputeDTypes) dtype.value(std::string(DTypeName(value)).c_str(), value);
   dtype.def_prop_ro("itemsize", ElementSize, "The size of one element in bytes.");
   for (const char* method : {"__repr__", "__str__"}) {
     dtype.def(method, [](DType self) { return absl::StrCat("stridewise.", self); });

@@ -27,11 +27,11 @@ TEST(CopyKernels, CastsBetweenEveryPairOfTypes) {
       near_ties.push_back(static_cast<int32_t>(high << 16 | low));
     }
   }
-  for (DType from : kAllDTypes) {
+  for (DType from : kComputeDTypes) {
     const Tensor src = ElementSize(from) <= 2 ? FromBits(every_half, from)
                        : from == kFloat32     ? FromBits(near_ties, from)
                                               : RandomBits({50'001}, from);
-    for (DType to : kAllDTypes) {
+    for (DType to : kComputeDTypes) {
       SCOPED_TRACE(absl::StrCat(from, " to ", to));
       ExpectMatchesReference(
           [&](const Context& context) { return std::vector{Ok(Cast(context, src, to))}; });
