@@ -225,8 +225,9 @@ absl::StatusOr<Variable> ScaledMm(const Context& context, const Variable& a, con
   if (bias) function.inputs.push_back(*bias);
   SW_ASSIGN_OR_RETURN(const std::vector<Tensor> in,
                       internal::TensorsOf("scaled_mm", function.inputs));
-  if (factors_need && in[2].dtype() != DType::kFloat32) {
-    return InvalidArgument("scaled_mm: MX codes carry no gradient; give matmul the MxTensors");
+  if (factors_need && HasBlockScales(in[0], in[1], in[2], in[3])) {
+    return InvalidArgument(
+        "scaled_mm: codes in blocks carry no gradient; give matmul the MxTensors");
   }
   SW_ASSIGN_OR_RETURN(Tensor y, ScaledMm(context, in[0], in[1], in[2], in[3],
                                          {bias ? std::optional(in[4]) : std::nullopt, dtype}));

@@ -48,7 +48,8 @@ absl::StatusOr<Variable> GroupedMmWeightGrad(const Context& context, const Varia
                                              const Variable& b,
                                              std::optional<DType> dtype = std::nullopt);
 
-// With MX scales, `a` and `b` are codes and must not require a gradient: give Matmul the MxTensors.
+// With block scales, `a` and `b` are codes and must not require a gradient: give Matmul the
+// MxTensors.
 absl::StatusOr<Variable> ScaledMm(const Context& context, const Variable& a, const Variable& b,
                                   const Variable& scale_a, const Variable& scale_b,
                                   const std::optional<Variable>& bias = std::nullopt,

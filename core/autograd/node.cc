@@ -29,16 +29,15 @@ Slot SlotOf(const Value& value) {
   return slot(std::get<MxTensor>(value).sizes(), DType::kFloat32);
 }
 
-absl::InlinedVector<Tensor, 2> BuffersOf(const Value& value) {
+absl::InlinedVector<Tensor, 3> BuffersOf(const Value& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) return {*tensor};
-  if (const auto* mx = std::get_if<MxTensor>(&value)) return {mx->data, mx->scales};
+  if (const auto* mx = std::get_if<MxTensor>(&value)) return mx->buffers();
   const auto& group = std::get<GroupedTensor>(value);
   if (const std::optional<Tensor>& values = group.values()) return {*values};
-  absl::InlinedVector<Tensor, 2> tensors;
+  absl::InlinedVector<Tensor, 3> tensors;
   for (MxDirection direction : {MxDirection::kRowwise, MxDirection::kColumnwise}) {
     if (const std::optional<MxBuffers>& buffers = group.mx(direction)) {
-      tensors.push_back(buffers->data);
-      tensors.push_back(buffers->scales);
+      for (const Tensor& buffer : buffers->buffers()) tensors.push_back(buffer);
     }
   }
   return tensors;
@@ -57,6 +56,7 @@ Value NewAlias(const Value& value, absl::FunctionRef<Lineage(const Tensor&)> cho
   MxTensor mx = std::get<MxTensor>(value);
   mx.data = renew(mx.data);
   mx.scales = renew(mx.scales);
+  if (mx.tensor_scale) mx.tensor_scale = renew(*mx.tensor_scale);
   return mx;
 }
 

@@ -40,7 +40,7 @@ constexpr bool IsDifferentiable(DType dtype) {
 Slot SlotOf(const Value& value);
 
 // The tensors that hold a value's bytes.
-absl::InlinedVector<Tensor, 2> BuffersOf(const Value& value);
+absl::InlinedVector<Tensor, 3> BuffersOf(const Value& value);
 
 // Moves whenever the version of one of their storages does.
 uint64_t VersionOf(const Value& value);

@@ -34,6 +34,7 @@ void Ownership::Note(size_t owner, const Value& value) {
   if (const auto* mx = std::get_if<MxTensor>(&value)) {
     Note(owner, mx->data.alias());
     Note(owner, mx->scales.alias());
+    if (mx->tensor_scale) Note(owner, mx->tensor_scale->alias());
   }
   if (const auto* group = std::get_if<GroupedTensor>(&value)) Note(owner, group->handle());
 }
@@ -42,6 +43,7 @@ void Ownership::Note(size_t owner, const GroupForm& form) {
   if (!form.buffers) return;
   Note(owner, form.buffers->data.alias());
   Note(owner, form.buffers->scales.alias());
+  if (form.buffers->tensor_scale) Note(owner, form.buffers->tensor_scale->alias());
 }
 
 size_t Ownership::Add(const Variable& variable) {

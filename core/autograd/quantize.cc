@@ -1,14 +1,17 @@
 #include "stridewise/core/autograd/quantize.h"
 
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <variant>
 
 #include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/node.h"
 #include "stridewise/core/autograd/variable_state.h"
+#include "stridewise/core/autograd/view_gradients.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/grouped/grouped_mx.h"
+#include "stridewise/core/layout/transforms.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 
@@ -34,7 +37,43 @@ absl::StatusOr<Variable> Through(const char* name, const Variable& x, absl::Stat
   return StraightThrough(x, *std::move(rounded), name);
 }
 
+// `cut` makes the same view of an MxTensor and of a Layout.
+template <typename Cut>
+absl::StatusOr<Variable> ViewOfMx(const char* name, const Variable& whole, const Cut& cut) {
+  const auto* mx = std::get_if<MxTensor>(&whole.value());
+  if (mx == nullptr) return InvalidArgument(name, ": expected a quantized tensor");
+  SW_ASSIGN_OR_RETURN(Value view, cut(*mx));
+  internal::Edge edge = internal::EdgeOf(whole);
+  if (edge) {
+    SW_ASSIGN_OR_RETURN(const Layout all, Layout::RowMajor(mx->sizes()), name);
+    SW_ASSIGN_OR_RETURN(const Layout part, cut(all));
+    edge = internal::ViewEdge(name, edge, internal::SlotOf(view), all, part);
+  }
+  return internal::VariableState::MakeView(whole, internal::ViewKind::kOpaqueView, std::move(view),
+                                           std::move(edge));
+}
+
 }  // namespace
+
+absl::StatusOr<Variable> SelectMx(const Variable& mx, int64_t dim, int64_t index) {
+  return ViewOfMx("select", mx, [&]<typename T>(const T& whole) {
+    if constexpr (std::is_same_v<T, Layout>) {
+      return Select(whole, dim, index);
+    } else {
+      return whole.Select(dim, index);
+    }
+  });
+}
+
+absl::StatusOr<Variable> NarrowMx(const Variable& mx, int64_t dim, int64_t start, int64_t length) {
+  return ViewOfMx("narrow", mx, [&]<typename T>(const T& whole) {
+    if constexpr (std::is_same_v<T, Layout>) {
+      return Narrow(whole, dim, start, length);
+    } else {
+      return whole.Narrow(dim, start, length);
+    }
+  });
+}
 
 absl::StatusOr<Variable> StraightThrough(const Variable& x, Value rounded, std::string name) {
   for (const Value* value : {&x.value(), &std::as_const(rounded)}) {

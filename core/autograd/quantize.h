@@ -30,6 +30,10 @@ absl::StatusOr<Variable> QuantizeMx(const Context& context, const Variable& valu
 absl::StatusOr<Variable> DequantizeMx(const Context& context, const Variable& mx,
                                       DType dtype = DType::kFloat32);
 
+// The views of an MxTensor. The gradient of each is part of the gradient of the whole.
+absl::StatusOr<Variable> SelectMx(const Variable& mx, int64_t dim, int64_t index);
+absl::StatusOr<Variable> NarrowMx(const Variable& mx, int64_t dim, int64_t start, int64_t length);
+
 }  // namespace stridewise::autograd
 
 #endif  // STRIDEWISE_CORE_AUTOGRAD_QUANTIZE_H_

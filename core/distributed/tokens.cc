@@ -62,8 +62,14 @@ absl::StatusOr<std::vector<int64_t>> ReadChoices(const Context& context, const T
   return choices;
 }
 
+absl::Status CheckRowsStandAlone(const BlockFormat& format) {
+  if (format.block.rows == 1 && !format.has_tensor_scale()) return absl::OkStatus();
+  return InvalidArgument("the rows of ", format, " share scales, so they cannot go separate ways");
+}
+
 absl::StatusOr<Parts> MxParts(const Context& context, const MxTensor& tokens) {
   SW_RETURN_IF_ERROR(tokens.Check());
+  SW_RETURN_IF_ERROR(CheckRowsStandAlone(tokens.format));
   if (tokens.direction != MxDirection::kRowwise)
     return InvalidArgument("MX tokens are rowwise, not columnwise");
   if (tokens.scale_layout == MxScaleLayout::kCompact) return Parts{tokens.data, tokens.scales};
@@ -81,7 +87,7 @@ absl::StatusOr<Parts> GroupParts(const GroupedTensor& results, IntSpan expert_ro
   }
   const int64_t rows = std::reduce(expert_rows.begin(), expert_rows.end());
   const auto matrix = [&](const Tensor& flat, int64_t values_each) {
-    const int64_t cols = layout.sizes()[1] / values_each;
+    const int64_t cols = BlockCount(layout.sizes()[1], values_each);
     return *flat.Narrow(0, 0, rows * cols)->View({rows, cols});
   };
   if (!mx) {
@@ -90,9 +96,10 @@ absl::StatusOr<Parts> GroupParts(const GroupedTensor& results, IntSpan expert_ro
   }
   const auto& buffers = results.mx(MxDirection::kRowwise);
   if (!buffers || buffers->scale_layout != MxScaleLayout::kCompact ||
-      buffers->format.block.rows != 1 || layout.sizes()[1] % buffers->format.block.cols != 0) {
+      (buffers->format.microscaled() && layout.sizes()[1] % buffers->format.block.cols != 0)) {
     return InvalidArgument("the results have no rowwise MX form with compact scales");
   }
+  SW_RETURN_IF_ERROR(CheckRowsStandAlone(buffers->format));
   return Parts{matrix(buffers->data, buffers->format.elements_per_byte()),
                matrix(buffers->scales, buffers->format.block.cols)};
 }

@@ -42,8 +42,8 @@ class TokenRoutes {
 
   // A group with a member for each of this rank's experts, whose rows are ordered by the rank that
   // sent them, then by token and choice. `tokens` has any layout, and sizes (tokens, cols), or
-  // (tokens, k, cols) to send another row for each choice. MX tokens are rowwise, and arrive with
-  // compact scales.
+  // (tokens, k, cols) to send another row for each choice. Quantized tokens are rowwise, in a
+  // format whose rows share no scale, and arrive with compact scales.
   absl::StatusOr<GroupedTensor> Dispatch(const Context& context, const Tensor& tokens) const;
   absl::StatusOr<GroupedTensor> Dispatch(const Context& context, const MxTensor& tokens) const;
 

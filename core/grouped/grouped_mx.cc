@@ -43,7 +43,7 @@ absl::StatusOr<Tensor> NewBuffer(const Context& context, int64_t live, int64_t c
 
 // Whether scale i belongs to the i-th run of one block's elements in the flat data.
 bool ScalesFollowData(const BlockFormat& format, MxDirection direction, MxScaleLayout layout) {
-  return format.block.rows == 1 && direction == kRowwise && layout == MxScaleLayout::kCompact;
+  return format.microscaled() && direction == kRowwise && layout == MxScaleLayout::kCompact;
 }
 
 absl::StatusOr<MxBuffers> NewBuffers(const Context& context, const GroupLayout& layout,
@@ -59,15 +59,19 @@ absl::StatusOr<MxBuffers> NewBuffers(const Context& context, const GroupLayout& 
   const int64_t capacity = follows_data ? layout.capacity() / format.block.cols : offsets.back();
   SW_ASSIGN_OR_RETURN(Tensor scales,
                       NewBuffer(context, offsets.back(), capacity, format.scale_type));
-  return MxBuffers{std::move(data), std::move(scales), scale_layout, format};
+  MxBuffers buffers{std::move(data), std::move(scales), scale_layout, format};
+  if (format.has_tensor_scale()) {
+    SW_ASSIGN_OR_RETURN(buffers.tensor_scale, Empty(context, {layout.members()}, DType::kFloat32));
+  }
+  return buffers;
 }
 
 // The members as one long row, if each scale covers the next run of the data.
 std::optional<MxTensor> AsOneRow(const GroupedTensor& mx) {
   const std::optional<MxBuffers>& rowwise = mx.mx(kRowwise);
   if (!rowwise || mx.mx(kColumnwise)) return {};
-  const auto& [data, scales, scale_layout, format] = *rowwise;
-  if (!ScalesFollowData(format, kRowwise, scale_layout)) return {};
+  const auto& [data, scales, scale_layout, format, tensor_scale] = *rowwise;
+  if (tensor_scale || !ScalesFollowData(format, kRowwise, scale_layout)) return {};
   const int64_t numel = mx.layout().numel();
   return MxTensor{*data.Narrow(0, 0, numel / format.elements_per_byte()),
                   *scales.Narrow(0, 0, numel / format.block.cols), kRowwise, scale_layout, format};
@@ -100,7 +104,7 @@ absl::Status QuantizeMembers(const Context& context, const GroupedTensor& out,
   std::vector<Tensor> outputs;
   for (const MxDirection direction : {kRowwise, kColumnwise}) {
     if (const auto& buffers = out.mx(direction)) {
-      outputs.insert(outputs.end(), {buffers->data, buffers->scales});
+      for (const Tensor& buffer : buffers->buffers()) outputs.push_back(buffer);
     }
   }
   SW_ASSIGN_OR_RETURN(const Tensor input, PrepareToWrite(context, outputs, *values.values()));
@@ -116,6 +120,9 @@ absl::StatusOr<GroupedTensor> Source(const Context& context, const GroupedTensor
   MxBuffers buffers = *mx.mx(direction);
   SW_ASSIGN_OR_RETURN(buffers.data, PrepareToWrite(context, {*out.values()}, buffers.data));
   SW_ASSIGN_OR_RETURN(buffers.scales, PrepareToWrite(context, {*out.values()}, buffers.scales));
+  if (std::optional<Tensor>& scale = buffers.tensor_scale) {
+    SW_ASSIGN_OR_RETURN(scale, PrepareToWrite(context, {*out.values()}, *scale));
+  }
   return direction == kRowwise ? GroupedTensor::WrapMx(mx.layout(), buffers)
                                : GroupedTensor::WrapMx(mx.layout(), {}, buffers);
 }
@@ -133,8 +140,7 @@ absl::StatusOr<GroupedTensor> Quantize(const Context& context, const GroupedTens
   for (const MxDirection direction : directions) {
     std::optional<MxBuffers>& buffers = direction == kRowwise ? rowwise : columnwise;
     SW_ASSIGN_OR_RETURN(
-        buffers,
-        NewBuffers(context, values.layout(), MxFormat(options.element), direction, scale_layout),
+        buffers, NewBuffers(context, values.layout(), options.format(), direction, scale_layout),
         kQuantize);
   }
   SW_ASSIGN_OR_RETURN(GroupedTensor result,
@@ -191,7 +197,7 @@ absl::StatusOr<GroupedTensor> RequantizeMxColumnwise(const Context& context,
   if (!mx.mx(kRowwise) || mx.mx(kColumnwise)) {
     return InvalidArgument("requantize_mx: the group must have a rowwise form and no other");
   }
-  options.element = mx.format()->element;
+  options = options.With(*mx.format());
   SW_ASSIGN_OR_RETURN(const GroupedTensor values, DequantizeMx(context, mx));
   SW_ASSIGN_OR_RETURN(const GroupedTensor copy,
                       QuantizeMx(context, values, options, kColumnwise, scale_layout));

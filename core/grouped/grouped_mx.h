@@ -4,8 +4,8 @@
 //   SW_ASSIGN_OR_RETURN(GroupedTensor saved, RequantizeMxColumnwise(context, packed));
 //   SW_RETURN_IF_ERROR(packed.Release());  // `saved` keeps its columnwise copy.
 //
-// Each member gets the bits that it would get alone, so no block crosses members. Spare capacity is
-// never read; it is zero in a new result, and left as it is in `out`.
+// Each member gets the bits that it would get alone, so no block or scale crosses members. Spare
+// capacity is never read; it is zero in a new result, and left as it is in `out`.
 
 #ifndef STRIDEWISE_CORE_GROUPED_GROUPED_MX_H_
 #define STRIDEWISE_CORE_GROUPED_GROUPED_MX_H_
@@ -41,7 +41,7 @@ absl::Status DequantizeMxInto(const Context& context, const GroupedTensor& out,
                               const GroupedTensor& mx, std::optional<MxDirection> direction = {});
 
 // Dequantizes the rowwise form of `mx`, quantizes that columnwise, and attaches it by
-// WithColumnwise. The element format stays that of `mx`: `options.element` is not read.
+// WithColumnwise. The format stays that of `mx`, whichever the options name.
 absl::StatusOr<GroupedTensor> RequantizeMxColumnwise(
     const Context& context, const GroupedTensor& mx, MxOptions options = {},
     MxScaleLayout scale_layout = MxScaleLayout::kCompact);

@@ -66,13 +66,19 @@ absl::StatusOr<GroupForm> MakeForm(const GroupLayout& layout, const MxBuffers& b
   if (scales.numel() < offsets.back()) {
     return InvalidArgument(layout, " need ", offsets.back(), " scales, not ", scales.numel());
   }
-  SW_ASSIGN_OR_RETURN(Tensor data, Flat(buffers.data, layout.capacity() / per_byte, layout));
-  SW_ASSIGN_OR_RETURN(Tensor flat_scales, scales.View({scales.numel()}));
-  if (MemoryOverlap(data, flat_scales) != Overlap::kNo) {
-    return InvalidArgument("data and scales overlap");
+  SW_RETURN_IF_ERROR(internal::CheckTensorScale(format, buffers.tensor_scale, {layout.members()}));
+  MxBuffers flat = buffers;
+  SW_ASSIGN_OR_RETURN(flat.data, Flat(buffers.data, layout.capacity() / per_byte, layout));
+  SW_ASSIGN_OR_RETURN(flat.scales, scales.View({scales.numel()}));
+  const auto all = flat.buffers();
+  for (size_t i = 0; i < all.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      if (MemoryOverlap(all[i], all[j]) != Overlap::kNo) {
+        return InvalidArgument("data and scales overlap");
+      }
+    }
   }
-  return GroupForm{MxBuffers{std::move(data), std::move(flat_scales), buffers.scale_layout, format},
-                   std::move(offsets)};
+  return GroupForm{std::move(flat), std::move(offsets)};
 }
 
 absl::Status CheckPair(const MxBuffers& rowwise, const MxBuffers& columnwise) {
@@ -81,8 +87,8 @@ absl::Status CheckPair(const MxBuffers& rowwise, const MxBuffers& columnwise) {
                            ") but columnwise data is ", columnwise.data.dtype(), " (",
                            columnwise.format, ")");
   }
-  for (const Tensor& a : {rowwise.data, rowwise.scales}) {
-    for (const Tensor& b : {columnwise.data, columnwise.scales}) {
+  for (const Tensor& a : rowwise.buffers()) {
+    for (const Tensor& b : columnwise.buffers()) {
       if (MemoryOverlap(a, b) != Overlap::kNo) return InvalidArgument("the directions overlap");
     }
   }
@@ -212,8 +218,13 @@ absl::StatusOr<MxTensor> GroupedTensor::MxMember(int64_t index, MxDirection dire
   SW_ASSIGN_OR_RETURN(Tensor scales, Cut(buffers->scales, scale_offsets[i], scale_offsets[i + 1],
                                          *MxScaleSizes({rows, cols}, direction,
                                                        buffers->scale_layout, buffers->format)));
-  return MxTensor{std::move(data), std::move(scales), direction, buffers->scale_layout,
+  MxTensor member{std::move(data), std::move(scales), direction, buffers->scale_layout,
                   buffers->format};
+  if (const std::optional<Tensor>& each = buffers->tensor_scale) {
+    SW_ASSIGN_OR_RETURN(member.tensor_scale, each->Select(0, i));
+    member.shares_scales = members() > 1 && each->strides()[0] == 0;
+  }
+  return member;
 }
 
 absl::StatusOr<std::vector<Tensor>> GroupedTensor::Split() const {
@@ -256,7 +267,7 @@ absl::StatusOr<GroupedTensor> GroupedTensor::WithColumnwise(const MxBuffers& col
                       kName);
   SW_RETURN_IF_ERROR(CheckPair(*mx(MxDirection::kRowwise), columnwise), kName);
   for (const Storage& shared : storages()) {
-    if (shared == columnwise.data.storage() || shared == columnwise.scales.storage()) {
+    if (std::ranges::count(columnwise.buffers(), shared, &Tensor::storage) != 0) {
       return InvalidArgument(kName,
                              ": the copy shares a storage with the rowwise form, so a "
                              "release would take it");

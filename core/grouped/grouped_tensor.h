@@ -1,4 +1,4 @@
-// Matrices of different sizes in one buffer, plain or MX-quantized, such as the tokens of each
+// Matrices of different sizes in one buffer, plain or quantized, such as the tokens of each
 // expert. Each matrix is a member of the group.
 //
 //   SW_ASSIGN_OR_RETURN(GroupLayout layout, GroupLayout::VaryingFirst({5, 0, 3}, 64));
@@ -19,6 +19,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -36,12 +37,18 @@ struct GroupHandle;
 
 // One direction of a quantized group. The types are those of an MxTensor.
 struct MxBuffers {
+  // `data`, `scales`, and `tensor_scale` if there is one.
+  absl::InlinedVector<Tensor, 3> buffers() const {
+    return MxTensor{data, scales, {}, scale_layout, format, tensor_scale}.buffers();
+  }
+
   // Holds the layout's capacity() elements, which for E2M1 is half as many bytes.
   Tensor data;
   // Each member's scales in turn, padded and swizzled alone. Any bytes after them are spare.
   Tensor scales;
   MxScaleLayout scale_layout = MxScaleLayout::kCompact;
   BlockFormat format = DefaultBlockFormat(data.dtype());  // As in MxTensor.
+  std::optional<Tensor> tensor_scale = std::nullopt;  // For NVFP4: float32, one for each member.
 };
 
 // Where each member's scales start in MxBuffers::scales, followed by the end of the last member's.

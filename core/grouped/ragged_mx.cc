@@ -34,6 +34,10 @@ absl::Status CheckEnds(const Tensor& ends) {
 // be.
 absl::StatusOr<int64_t> MostScales(const RaggedMx& mx, const BlockFormat& format,
                                    MxDirection direction, MxScaleLayout layout) {
+  if (!IsMx(format)) {
+    return InvalidArgument("a ragged group is MX, not ", format,
+                           "; a GroupedTensor has any format");
+  }
   SW_RETURN_IF_ERROR(MxScaleSizes({mx.rows, mx.cols}, direction, layout, format).status());
   if (mx.cols % format.elements_per_byte() != 0)
     return InvalidArgument("E2M1 needs even columns, not ", mx.cols);
@@ -56,7 +60,7 @@ absl::StatusOr<GroupedTensor> WrapOnHost(const RaggedMx& mx) {
 }
 
 absl::Status RunOnDevice(const Context& context, bool quantize, const Tensor& values,
-                         const RaggedMx& mx, const Quantization& quantization) {
+                         const RaggedMx& mx, const MxOptions& options) {
   if (values.empty()) return absl::OkStatus();
   std::vector<ReadPin> reads;
   std::vector<WritePin> writes;
@@ -78,7 +82,7 @@ absl::Status RunOnDevice(const Context& context, bool quantize, const Tensor& va
       ByteStride(mx.ends, 0),
       mx.ends.numel(),
       values.dtype(),
-      quantization};
+      options};
   SW_ASSIGN_OR_RETURN(args.ends, pin(mx.ends, false), "ends");
   SW_ASSIGN_OR_RETURN(args.matrix.values, pin(values, !quantize), "values");
   for (const MxDirection direction : {kRowwise, kColumnwise}) {
@@ -87,7 +91,7 @@ absl::Status RunOnDevice(const Context& context, bool quantize, const Tensor& va
     (direction == kRowwise ? args.rowwise_layout : args.columnwise_layout) = buffers->scale_layout;
     MxMatrixBytes<std::byte>& form =
         direction == kRowwise ? args.matrix.rowwise : args.matrix.columnwise;
-    form.row_stride = mx.cols / quantization.format.elements_per_byte();
+    form.row_stride = mx.cols / options.format().elements_per_byte();
     form.col_stride = 1;
     SW_ASSIGN_OR_RETURN(form.codes, pin(buffers->data, quantize), "data");
     SW_ASSIGN_OR_RETURN(form.scales, pin(buffers->scales, quantize), "scales");
@@ -103,7 +107,11 @@ absl::StatusOr<RaggedMx> Quantize(const Context& context, const Tensor& values, 
   if (values.rank() != 2)
     return InvalidArgument("the values are a matrix, not of sizes ", FormatInts(values.sizes()));
   if (directions.empty()) return InvalidArgument("neither direction is given");
-  const BlockFormat format = MxFormat(options.element);
+  const BlockFormat format = options.format();
+  SW_RETURN_IF_ERROR(internal::CheckOutputFormat(format, options));
+  if (options.rounding == MxRounding::kSearch) {
+    return InvalidArgument("a ragged group has no scale search; a GroupedTensor does");
+  }
   const bool on_host = context.stream() == nullptr;
   RaggedMx mx{values.sizes()[0], values.sizes()[1], ends};
   for (const MxDirection direction : directions) {
@@ -115,8 +123,7 @@ absl::StatusOr<RaggedMx> Quantize(const Context& context, const Tensor& values, 
                                                             layout, format};
   }
   if (!on_host) {
-    SW_RETURN_IF_ERROR(RunOnDevice(context, /*quantize=*/true, values, mx,
-                                   {format, options.rounding, options.non_finite}));
+    SW_RETURN_IF_ERROR(RunOnDevice(context, /*quantize=*/true, values, mx, options));
     return mx;
   }
 
@@ -141,7 +148,7 @@ absl::StatusOr<Tensor> Dequantize(const Context& context, RaggedMx mx, DType dty
   (direction == kRowwise ? mx.columnwise : mx.rowwise).reset();
   const std::optional<MxBuffers>& buffers = direction == kRowwise ? mx.rowwise : mx.columnwise;
   if (!buffers) return InvalidArgument("the group lacks the direction that was asked for");
-  const auto& [data, scales, layout, format] = *buffers;
+  const auto& [data, scales, layout, format, tensor_scale] = *buffers;
   SW_RETURN_IF_ERROR(internal::CheckBlockTypes(format, data.dtype(), scales.dtype()));
   SW_ASSIGN_OR_RETURN(const int64_t scale_count, MostScales(mx, format, direction, layout));
   const int64_t data_count = mx.rows * mx.cols / format.elements_per_byte();
@@ -158,7 +165,7 @@ absl::StatusOr<Tensor> Dequantize(const Context& context, RaggedMx mx, DType dty
     return values.values()->View({mx.rows, mx.cols});
   }
   SW_ASSIGN_OR_RETURN(Tensor values, Empty(context, {mx.rows, mx.cols}, dtype));
-  SW_RETURN_IF_ERROR(RunOnDevice(context, /*quantize=*/false, values, mx, {format}));
+  SW_RETURN_IF_ERROR(RunOnDevice(context, /*quantize=*/false, values, mx, MxOptions::For(format)));
   return values;
 }
 

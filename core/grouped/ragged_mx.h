@@ -9,6 +9,8 @@
 // GroupLayout::FromRowEnds, and GroupedTensor::WrapMx takes them; but there are as many scales as
 // any ends could need. Spare rows are not read, and are zero in a result, as are spare scales.
 //
+// The format is MX, without a scale search.
+//
 // Ends that decrease or leave the matrix are InvalidArgument. On a device the next
 // Context::Synchronize returns that, and the kernels clamp the ends into range and order.
 

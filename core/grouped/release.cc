@@ -45,9 +45,16 @@ absl::StatusOr<std::vector<Refill>> Match(const internal::GroupPayload& payload,
           "scale layout");
     }
     const int64_t scales = std::min(to->scales.numel(), from->scales.numel());
-    refills.push_back({to->data, from->data});
+    refills.push_back({to->data, *from->data.ViewAsDType(to->data.dtype())});
     refills.push_back({*to->scales.Narrow(0, 0, scales),
                        *from->scales.Narrow(0, 0, scales)->ViewAsDType(to->scales.dtype())});
+    if (to->tensor_scale) {
+      // Members may share one, and then only that one can be written.
+      const bool shared = to->tensor_scale->numel() > 1 && to->tensor_scale->strides()[0] == 0;
+      const int64_t count = shared ? 1 : to->tensor_scale->numel();
+      refills.push_back(
+          {*to->tensor_scale->Narrow(0, 0, count), *from->tensor_scale->Narrow(0, 0, count)});
+    }
   }
   return refills;
 }
@@ -110,8 +117,7 @@ std::vector<Storage> GroupedTensor::storages() const {
   if (payload.values) add(*payload.values);
   for (const internal::GroupForm* form : {&payload.rowwise, &payload.columnwise}) {
     if (!form->buffers) continue;
-    add(form->buffers->data);
-    add(form->buffers->scales);
+    std::ranges::for_each(form->buffers->buffers(), add);
   }
   return result;
 }

@@ -32,6 +32,8 @@ void CheckTypes(const MatmulOperand& a, const MatmulOperand& b, Reasons& reasons
     reasons.emplace_back("both or neither must be MX");
   } else if (IsE2M1(a) != IsE2M1(b)) {
     reasons.emplace_back("both or neither must be E2M1");
+  } else if (a.mx() != nullptr && a.mx()->format.block != b.mx()->format.block) {
+    reasons.push_back(absl::StrCat(a.mx()->format, " does not go with ", b.mx()->format));
   } else if (left == DType::kFloat8E5M2 && right == DType::kFloat8E5M2) {
     reasons.emplace_back("only one may be E5M2");
   }
@@ -82,6 +84,11 @@ absl::Status CheckGpuScaledMm(const MatmulOperand& a, const MatmulOperand& b) {
   if (left.size() < 2 || right.size() < 2 || left.back() != right[right.size() - 2]) {
     return InvalidArgument(kName, ": sizes ", FormatInts(left), " and ", FormatInts(right),
                            " are not (M, K) and (K, N)");
+  }
+  for (const MxTensor* mx : {a.mx(), b.mx()}) {
+    if (mx == nullptr || mx->format.microscaled()) continue;
+    return MakeError(absl::StatusCode::kUnimplemented, kName, ": the rules for the scales of ",
+                     mx->format, " are not known here; pass the data alone to check that");
   }
   Reasons reasons;
   CheckTypes(a, b, reasons);

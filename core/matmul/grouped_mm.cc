@@ -1,5 +1,6 @@
 #include "stridewise/core/matmul/grouped_mm.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -38,8 +39,9 @@ absl::StatusOr<MatmulOperand> MemberOf(const GroupedTensor& group, int64_t index
 
 bool MayOverlap(const Tensor& out, const GroupedTensor& group, MxDirection wanted) {
   if (!group.quantized()) return internal::MayOverlap(out, *group.values());
-  const MxBuffers& buffers = *group.mx(DirectionToRead(group, wanted));
-  return internal::MayOverlap(out, buffers.data) || internal::MayOverlap(out, buffers.scales);
+  return std::ranges::any_of(
+      group.mx(DirectionToRead(group, wanted))->buffers(),
+      [&](const Tensor& buffer) { return internal::MayOverlap(out, buffer); });
 }
 
 absl::StatusOr<GroupLayout> ForwardLayout(const GroupedTensor& a, const MatmulOperand& b) {

@@ -1,11 +1,9 @@
 // The form of GroupedMm that takes PyTorch's `offs`.
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/matmul/grouped_mm.h"
 #include "stridewise/core/matmul/matmul.h"
@@ -22,25 +20,6 @@ struct Range {
   int64_t length;
 };
 
-// Rows (`dim` 0) or columns (1) of a matrix with compact scales.
-absl::StatusOr<MxTensor> NarrowMx(MxTensor mx, int dim, Range range) {
-  if (range.length == 0) range.start = 0;  // Cuts nothing.
-  const int64_t end = range.start + range.length;
-  const int64_t per_byte = dim == 1 ? mx.format.elements_per_byte() : 1;
-  const BlockShape block = mx.format.BlockIn(mx.direction);
-  const int64_t per_scale = dim == 0 ? block.rows : block.cols;
-  const int64_t unit = std::max(per_scale, per_byte);
-  if (range.start % unit != 0 || (end % unit != 0 && end != mx.sizes()[dim])) {
-    return InvalidArgument("offs must cut this MX operand at multiples of ", unit, ", not at [",
-                           range.start, ", ", end, ")");
-  }
-  SW_ASSIGN_OR_RETURN(mx.data,
-                      mx.data.Narrow(dim, range.start / per_byte, range.length / per_byte));
-  SW_ASSIGN_OR_RETURN(
-      mx.scales, mx.scales.Narrow(dim, range.start / per_scale, CeilDiv(range.length, per_scale)));
-  return mx;
-}
-
 // What group `index` takes of an operand: one matrix of a stack, or a range of a matrix.
 absl::StatusOr<MatmulOperand> PartOf(const MatmulOperand& operand, int64_t index, int dim,
                                      Range range) {
@@ -50,7 +29,11 @@ absl::StatusOr<MatmulOperand> PartOf(const MatmulOperand& operand, int64_t index
                         PartOf(Transposed(operand), index, 1 - dim, range));
     return Transposed(part);
   }
-  if (operand.mx() != nullptr) return NarrowMx(*operand.mx(), dim, range);
+  if (operand.mx() != nullptr) {
+    SW_ASSIGN_OR_RETURN(MxTensor part, operand.mx()->Narrow(dim, range.start, range.length),
+                        "offs");
+    return part;
+  }
   return operand.data().Narrow(dim, range.start, range.length);
 }
 

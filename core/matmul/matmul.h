@@ -3,9 +3,9 @@
 //   SW_ASSIGN_OR_RETURN(MxTensor packed, QuantizeMx(context, weights));  // (N, K)
 //   SW_ASSIGN_OR_RETURN(Tensor y, Matmul(context, x, Transposed(packed)));
 //
-// An operand is float32, bfloat16, float16, an 8-bit float, or MX in any direction and scale
-// layout, and the two need not match. Each may have any layout and alignment, and may be empty. A
-// result is float32, bfloat16 or float16. A call that fails has written nothing.
+// An operand is float32, bfloat16, float16, an 8-bit float, or quantized in any format, direction
+// and scale layout, and the two need not match. Each may have any layout and alignment, and may be
+// empty. A result is float32, bfloat16 or float16. A call that fails has written nothing.
 //
 // Elements are decoded to float32. Their products are summed in short float32 blocks, and long sums
 // carry those into float64. Unless something overflows, a sum of K products differs from the exact
@@ -13,10 +13,12 @@
 //
 //   min(K, 128) * 2^-23 * sum(|a| * |b|) + K * 2^-125
 //
-// before it is rounded once to the result's type. bfloat16 dot instructions also read elements
-// below 2^-126 as zero. On one backend and processor, a result depends only on its row of `a` and
-// its column of `b`: not on layouts, threads, or the other rows and columns. NaNs may differ in
-// their bits.
+// before it is rounded once to the result's type. A scale that is the same all along the sum, such
+// as NVFP4's tensor scale, is applied to the sum instead. Each operand that has one adds
+// 2^-22 * sum(|a| * |b|), and multiplies the last term by that scale. bfloat16 dot instructions
+// also read elements below 2^-126 as zero. On one backend and processor, a result depends only on
+// its row of `a` and its column of `b`: not on layouts, threads, or the other rows and columns.
+// NaNs may differ in their bits.
 
 #ifndef STRIDEWISE_CORE_MATMUL_MATMUL_H_
 #define STRIDEWISE_CORE_MATMUL_MATMUL_H_
@@ -52,14 +54,19 @@ struct ScaledMmOptions {
 };
 
 // PyTorch's _scaled_mm: (a * scale_a) times (b * scale_b), plus the bias. `a` (M, K) and `b` (K, N)
-// hold 8-bit floats. Both scales are of one kind:
-//  - float32, applied to the sums: one element, or one for each row of `a`, (M, 1), and for each
-//    column of `b`, (1, N).
+// hold 8-bit floats. Both scales are of one type:
+//  - float32: one element; or one for each row of `a`, (M, 1), and each column of `b`, (1, N); or
+//  one
+//    for each block of 1 x 128 along K, or of 128 x 128.
 //  - float8_e8m0fnu or uint8, for MX blocks along K: (M, K / 32) and (K / 32, N), or swizzled and
-//    of rank 1. An operand may then be uint8, with pairs of E2M1 along K.
+//    of rank 1. An operand may then hold pairs of E2M1 along K.
+//  - float8_e4m3fn, for NVFP4 without a tensor scale: the same with 16 in place of 32.
 absl::StatusOr<Tensor> ScaledMm(const Context& context, const Tensor& a, const Tensor& b,
                                 const Tensor& scale_a, const Tensor& scale_b,
                                 const ScaledMmOptions& options = {});
+
+// Whether ScaledMm takes these scales for those of blocks, and not of rows, columns or tensors.
+bool HasBlockScales(const Tensor& a, const Tensor& b, const Tensor& scale_a, const Tensor& scale_b);
 
 }  // namespace stridewise
 

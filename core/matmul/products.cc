@@ -1,5 +1,6 @@
 #include "stridewise/core/matmul/products.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -54,18 +55,17 @@ absl::Status CheckOutput(const Tensor& out, IntSpan sizes) {
 }
 
 absl::StatusOr<MatmulOperand> SelectMatrix(const MatmulOperand& stack, int64_t index) {
-  SW_ASSIGN_OR_RETURN(const Tensor data, stack.data().Select(0, index));
-  MatmulOperand matrix = data;
-  if (const MxTensor* mx = stack.mx()) {
-    SW_ASSIGN_OR_RETURN(const Tensor scales, mx->scales.Select(0, index));
-    matrix = MxTensor{data, scales, mx->direction, mx->scale_layout, mx->format};
-  }
+  const MxTensor* mx = stack.mx();
+  SW_ASSIGN_OR_RETURN(const MatmulOperand matrix,
+                      mx != nullptr ? absl::StatusOr<MatmulOperand>(mx->Select(0, index))
+                                    : absl::StatusOr<MatmulOperand>(stack.data().Select(0, index)));
   return stack.transposed() ? Transposed(matrix) : matrix;
 }
 
 bool MayOverlap(const Tensor& out, const MatmulOperand& operand) {
-  return MemoryOverlap(out, operand.data()) != Overlap::kNo ||
-         (operand.mx() != nullptr && MemoryOverlap(out, operand.mx()->scales) != Overlap::kNo);
+  const auto overlaps = [&](const Tensor& in) { return MemoryOverlap(out, in) != Overlap::kNo; };
+  return operand.mx() != nullptr ? std::ranges::any_of(operand.mx()->buffers(), overlaps)
+                                 : overlaps(operand.data());
 }
 
 absl::StatusOr<MatmulInput> Products::Pin(const MatmulOperand& matrix) {
@@ -80,6 +80,11 @@ absl::StatusOr<MatmulInput> Products::Pin(const MatmulOperand& matrix) {
     input.scale_map = mx->scale_map();
     input.format = mx->format;
     pins_.push_back(std::move(scales));
+    if (mx->tensor_scale) {
+      SW_ASSIGN_OR_RETURN(ReadPin pin, mx->tensor_scale->PinRead(context_.stream()),
+                          "tensor scale");
+      input.tensor_scale = pins_.emplace_back(std::move(pin)).data();
+    }
   }
   return matrix.transposed() ? input.Transposed() : input;
 }

@@ -11,41 +11,66 @@ namespace {
 
 using internal::Products;
 
-bool HoldsBlockScales(const Tensor& scale) {
-  return kMxFp8.AcceptsScales(scale.dtype());  // Every MX format has the same type of scales.
+// Whether a float32 scale is for the whole of `data`, or for each of its lines along K, which is
+// its dimension `depth_dim`.
+bool ScalesLines(const Tensor& data, const Tensor& scale, int depth_dim) {
+  if (scale.numel() == 1 || data.rank() != 2) return true;
+  return scale.rank() == 2 && scale.sizes()[depth_dim] == 1 &&
+         scale.sizes()[1 - depth_dim] == data.sizes()[1 - depth_dim];
+}
+
+absl::Status CheckFp8(const Tensor& data) {
+  if (data.dtype() == DType::kFloat8E4M3 || data.dtype() == DType::kFloat8E5M2) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument("must be float8_e4m3fn or float8_e5m2, not ", data.dtype());
+}
+
+// Gives `mx`, in which K is last, the format that its scales imply.
+absl::Status InferFormat(const Context& context, MxTensor& mx) {
+  if (mx.scales.dtype() != DType::kFloat32) {
+    if (mx.scales.rank() == 1) mx.scale_layout = MxScaleLayout::kSwizzled;
+    if (mx.scales.dtype() != DType::kFloat8E4M3) return absl::OkStatus();
+    mx.format = kNvFp4;
+    SW_ASSIGN_OR_RETURN(mx.tensor_scale, FromValues<float>(context, {}, {1}));
+    return absl::OkStatus();
+  }
+  SW_RETURN_IF_ERROR(CheckFp8(mx.data));
+  if (mx.scales.numel() == 1) mx.scales = *mx.scales.View({1, 1});
+  for (const BlockShape block : {kBlockMatrix, kBlockRow, kBlock1x128, kBlock128x128}) {
+    mx.format = Fp8Format(block, DType::kFloat32, mx.element());
+    if (mx.Check().ok()) return absl::OkStatus();
+  }
+  return InvalidArgument("with K last, data of sizes ", FormatInts(mx.data.sizes()),
+                         " needs one scale, or one for each row, each 1 x 128 or each 128 x 128, "
+                         "not scales of ",
+                         FormatInts(mx.scales.sizes()));
 }
 
 // `data` with its scales if they belong to blocks. `depth_dim` is where K lies in it.
-absl::StatusOr<MatmulOperand> OperandOf(const Tensor& data, const Tensor& scale, int depth_dim) {
+absl::StatusOr<MatmulOperand> OperandOf(const Context& context, const Tensor& data,
+                                        const Tensor& scale, int depth_dim, bool blocks) {
   if (data.rank() != 2) return InvalidArgument("sizes ", FormatInts(data.sizes()), " are not 2-D");
-  if (!HoldsBlockScales(scale)) {
-    if (data.dtype() == DType::kFloat8E4M3 || data.dtype() == DType::kFloat8E5M2) return data;
-    return InvalidArgument("must be float8_e4m3fn or float8_e5m2, not ", data.dtype());
+  if (!blocks) {
+    SW_RETURN_IF_ERROR(CheckFp8(data));
+    return data;
   }
   MxTensor mx{data, scale};
-  if (scale.rank() == 1) mx.scale_layout = MxScaleLayout::kSwizzled;
+  if (depth_dim == 0) {
+    mx.data = *data.Transpose(0, 1);
+    if (scale.rank() == 2) mx.scales = *scale.Transpose(0, 1);
+  }
+  SW_RETURN_IF_ERROR(InferFormat(context, mx));
   if (depth_dim == 1) {
     SW_RETURN_IF_ERROR(mx.Check());
     return mx;
-  }
-  SW_ASSIGN_OR_RETURN(mx.data, data.Transpose(0, 1));
-  if (scale.rank() == 2) {
-    SW_ASSIGN_OR_RETURN(mx.scales, scale.Transpose(0, 1));
   }
   SW_RETURN_IF_ERROR(mx.Check(), "transposed");
   return Transposed(mx);
 }
 
-// One scale, or one for each line as in `line_sizes`, spread over `out`.
-absl::StatusOr<MatmulInput> PinScale(Products& products, const Tensor& scale, IntSpan line_sizes,
-                                     const Tensor& out) {
-  if (scale.dtype() != DType::kFloat32) {
-    return InvalidArgument("must be float32, float8_e8m0fnu or uint8, not ", scale.dtype());
-  }
-  if (scale.numel() != 1 && scale.sizes() != line_sizes) {
-    return InvalidArgument("needs one element or sizes ", FormatInts(line_sizes), ", not ",
-                           FormatInts(scale.sizes()));
-  }
+// One scale, or one for each line, spread over `out`.
+absl::StatusOr<MatmulInput> PinScale(Products& products, const Tensor& scale, const Tensor& out) {
   SW_ASSIGN_OR_RETURN(const Tensor spread,
                       (scale.numel() == 1 ? scale.Squeeze() : scale).Expand(out.sizes()));
   return products.Pin(spread);
@@ -65,12 +90,20 @@ absl::StatusOr<MatmulInput> PinBias(const Context& context, Products& products, 
 absl::StatusOr<Tensor> Multiply(const Context& context, const Tensor& a, const Tensor& b,
                                 const Tensor& scale_a, const Tensor& scale_b,
                                 const ScaledMmOptions& options) {
-  if (HoldsBlockScales(scale_a) != HoldsBlockScales(scale_b)) {
-    return InvalidArgument("both scales or neither must be MX block scales, but they are ",
-                           scale_a.dtype(), " and ", scale_b.dtype());
+  const auto kind = [](const Tensor& scale) {
+    return scale.dtype() == DType::kUInt8 ? DType::kFloat8E8M0 : scale.dtype();
+  };
+  const DType scales = kind(scale_a);
+  if (scales != kind(scale_b) ||
+      (scales != DType::kFloat32 && scales != DType::kFloat8E8M0 && scales != DType::kFloat8E4M3)) {
+    return InvalidArgument(
+        "both scales must be float32, both MX block scales or both "
+        "float8_e4m3fn, but they are ",
+        scale_a.dtype(), " and ", scale_b.dtype());
   }
-  SW_ASSIGN_OR_RETURN(const MatmulOperand left, OperandOf(a, scale_a, 1), "a");
-  SW_ASSIGN_OR_RETURN(const MatmulOperand right, OperandOf(b, scale_b, 0), "b");
+  const bool blocks = HasBlockScales(a, b, scale_a, scale_b);
+  SW_ASSIGN_OR_RETURN(const MatmulOperand left, OperandOf(context, a, scale_a, 1, blocks), "a");
+  SW_ASSIGN_OR_RETURN(const MatmulOperand right, OperandOf(context, b, scale_b, 0, blocks), "b");
   if (left.sizes()[1] != right.sizes()[0]) {
     return internal::CannotMultiply(left.sizes(), right.sizes(), "the summed sizes differ");
   }
@@ -81,9 +114,9 @@ absl::StatusOr<Tensor> Multiply(const Context& context, const Tensor& a, const T
 
   Products products(context);
   MatmulEpilogue epilogue;
-  if (!HoldsBlockScales(scale_a)) {
-    SW_ASSIGN_OR_RETURN(epilogue.a_scale, PinScale(products, scale_a, {rows, 1}, out), "scale_a");
-    SW_ASSIGN_OR_RETURN(epilogue.b_scale, PinScale(products, scale_b, {1, cols}, out), "scale_b");
+  if (!blocks) {
+    SW_ASSIGN_OR_RETURN(epilogue.a_scale, PinScale(products, scale_a, out), "scale_a");
+    SW_ASSIGN_OR_RETURN(epilogue.b_scale, PinScale(products, scale_b, out), "scale_b");
   }
   if (options.bias.has_value()) {
     SW_ASSIGN_OR_RETURN(epilogue.bias, PinBias(context, products, *options.bias, out), "bias");
@@ -94,6 +127,12 @@ absl::StatusOr<Tensor> Multiply(const Context& context, const Tensor& a, const T
 }
 
 }  // namespace
+
+bool HasBlockScales(const Tensor& a, const Tensor& b, const Tensor& scale_a,
+                    const Tensor& scale_b) {
+  return scale_a.dtype() != DType::kFloat32 || !ScalesLines(a, scale_a, 1) ||
+         !ScalesLines(b, scale_b, 0);
+}
 
 absl::StatusOr<Tensor> ScaledMm(const Context& context, const Tensor& a, const Tensor& b,
                                 const Tensor& scale_a, const Tensor& scale_b,

@@ -9,6 +9,7 @@ sw_library(
         "batch.cc",
         "mx.cc",
         "mx_tensor.cc",
+        "mx_views.cc",
     ],
     hdrs = ["batch.h"],
     cold = True,
@@ -26,6 +27,7 @@ sw_library(
         "//core/ops",
         "//core/ops:mx_header",
         "//core/tensor",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
@@ -35,9 +37,15 @@ sw_library(
 
 sw_test(
     name = "mx_test",
+    srcs = [
+        "block_formats_test.cc",
+        "mx_test.cc",
+    ],
     deps = [
         ":mx",
         "//core/ops",
+        "//core/tensor",
         "//core/testing",
+        "@abseil-cpp//absl/strings",
     ],
 )

@@ -29,6 +29,9 @@ absl::Status CheckOperands(const Tensor& values, const MxTensor& mx) {
 
 absl::Status CheckOutput(const MxTensor& out, const Tensor& values, MxOptions options) {
   SW_RETURN_IF_ERROR(CheckOperands(values, out));
+  if (out.shares_scales) {
+    return InvalidArgument("the output is a view that shares a scale with elements outside it");
+  }
   return internal::CheckOutputFormat(out.format, options);
 }
 
@@ -45,13 +48,18 @@ absl::StatusOr<MxTensor> EmptyMx(const Context& context, const Tensor& values,
   sizes.back() /= format.elements_per_byte();
   SW_ASSIGN_OR_RETURN(Tensor data, Empty(context, sizes, format.data_type()));
   SW_ASSIGN_OR_RETURN(Tensor scales, Empty(context, scale_sizes, format.scale_type));
-  return MxTensor{std::move(data), std::move(scales), direction, scale_layout, format};
+  MxTensor mx{std::move(data), std::move(scales), direction, scale_layout, format};
+  if (format.has_tensor_scale()) {
+    SW_ASSIGN_OR_RETURN(mx.tensor_scale,
+                        Empty(context, internal::StackSizes(values), DType::kFloat32));
+  }
+  return mx;
 }
 
 // Whether the blocks form one loop nest, which lets the planner merge and order all dimensions.
 bool FitsLoop(const MxTensor& mx) {
   return mx.direction == MxDirection::kRowwise && mx.scale_layout == MxScaleLayout::kCompact &&
-         mx.format.block.rows == 1 && mx.format.elements_per_byte() == 1;
+         IsMx(mx.format) && mx.format.elements_per_byte() == 1;
 }
 
 // Orders and merges the dimensions of the walk over blocks. `mx` must pass FitsLoop and not be
@@ -91,19 +99,15 @@ internal::MxOperands AsMatrices(Tensor values, MxTensor mx) {
 absl::Status Quantize(const Context& context, const MxTensor& out, Tensor values,
                       MxOptions options) {
   SW_RETURN_IF_ERROR(CheckOutput(out, values, options));
-  if (values.empty()) return absl::OkStatus();
-  SW_ASSIGN_OR_RETURN(values, PrepareToWrite(context, {out.data, out.scales}, values));
+  if (values.empty() && IsMx(out.format)) return absl::OkStatus();
+  SW_ASSIGN_OR_RETURN(values, PrepareToWrite(context, out.buffers(), values));
   if (!FitsLoop(out)) return internal::QuantizeMxBatch(context, {AsMatrices(values, out)}, options);
 
   SW_ASSIGN_OR_RETURN(const ReadPin input, values.PinRead(context.stream()), "values");
   SW_ASSIGN_OR_RETURN(const WritePin codes, out.data.PinWrite(context.stream()), "data");
   SW_ASSIGN_OR_RETURN(const WritePin scales, out.scales.PinWrite(context.stream()), "scales");
-  return context.Run(kQuantizeMxKernel, {Plan(values, out),
-                                         input.data(),
-                                         codes.data(),
-                                         scales.data(),
-                                         values.dtype(),
-                                         {out.format, options.rounding, options.non_finite}});
+  return context.Run(kQuantizeMxKernel, {Plan(values, out), input.data(), codes.data(),
+                                         scales.data(), values.dtype(), options});
 }
 
 absl::Status QuantizeBothWays(const Context& context, const MxPair& out, Tensor values,
@@ -115,10 +119,9 @@ absl::Status QuantizeBothWays(const Context& context, const MxPair& out, Tensor 
   }
   SW_RETURN_IF_ERROR(CheckOutput(rowwise, values, options), "rowwise");
   SW_RETURN_IF_ERROR(CheckOutput(columnwise, values, options), "columnwise");
-  SW_ASSIGN_OR_RETURN(
-      values,
-      PrepareToWrite(context, {rowwise.data, rowwise.scales, columnwise.data, columnwise.scales},
-                     values));
+  auto outputs = rowwise.buffers();
+  for (const Tensor& buffer : columnwise.buffers()) outputs.push_back(buffer);
+  SW_ASSIGN_OR_RETURN(values, PrepareToWrite(context, outputs, values));
   return internal::QuantizeMxBatch(context, {{values, rowwise, columnwise}}, options);
 }
 
@@ -127,6 +130,9 @@ absl::Status Dequantize(const Context& context, const Tensor& out, MxTensor mx) 
   if (out.empty()) return absl::OkStatus();
   SW_ASSIGN_OR_RETURN(mx.data, PrepareToWrite(context, {out}, mx.data));
   SW_ASSIGN_OR_RETURN(mx.scales, PrepareToWrite(context, {out}, mx.scales));
+  if (mx.tensor_scale) {
+    SW_ASSIGN_OR_RETURN(mx.tensor_scale, PrepareToWrite(context, {out}, *mx.tensor_scale));
+  }
   if (!FitsLoop(mx)) return internal::DequantizeMxBatch(context, {AsMatrices(out, mx)});
 
   SW_ASSIGN_OR_RETURN(const ReadPin codes, mx.data.PinRead(context.stream()), "data");
@@ -158,7 +164,7 @@ absl::Status DequantizeMxInto(const Context& context, const Tensor& out, const M
 absl::StatusOr<MxTensor> QuantizeMx(const Context& context, const Tensor& values, MxOptions options,
                                     MxDirection direction, MxScaleLayout scale_layout) {
   SW_ASSIGN_OR_RETURN(MxTensor result,
-                      EmptyMx(context, values, MxFormat(options.element), direction, scale_layout),
+                      EmptyMx(context, values, options.format(), direction, scale_layout),
                       kQuantize);
   SW_RETURN_IF_ERROR(QuantizeMxInto(context, result, values, options));
   return result;
@@ -167,7 +173,7 @@ absl::StatusOr<MxTensor> QuantizeMx(const Context& context, const Tensor& values
 absl::StatusOr<MxPair> QuantizeMxBothWays(const Context& context, const Tensor& values,
                                           MxOptions options, MxScaleLayout scale_layout) {
   const auto empty = [&](MxDirection direction) {
-    return EmptyMx(context, values, MxFormat(options.element), direction, scale_layout);
+    return EmptyMx(context, values, options.format(), direction, scale_layout);
   };
   SW_ASSIGN_OR_RETURN(MxTensor rowwise, empty(MxDirection::kRowwise), kQuantize);
   SW_ASSIGN_OR_RETURN(MxTensor columnwise, empty(MxDirection::kColumnwise), kQuantize);
@@ -188,6 +194,17 @@ absl::StatusOr<MxTensor> RequantizeMx(const Context& context, const MxTensor& mx
                                       MxDirection direction, MxScaleLayout scale_layout) {
   SW_ASSIGN_OR_RETURN(const Tensor values, DequantizeMx(context, mx));
   return QuantizeMx(context, values, options, direction, scale_layout);
+}
+
+absl::StatusOr<Tensor> LargestMagnitudes(const Context& context, const Tensor& values) {
+  constexpr char kName[] = "largest_magnitudes";
+  SW_RETURN_IF_ERROR(CheckMxValueType(values.dtype()), kName);
+  const IntSpan sizes = internal::StackSizes(values);
+  if (values.empty()) return Zeros(context, sizes, DType::kFloat32);
+  Tensor stack = values;
+  while (stack.rank() < 2) stack = *stack.Unsqueeze(0);
+  SW_ASSIGN_OR_RETURN(const Tensor flat, internal::LargestFinite(context, stack), kName);
+  return flat.View(sizes);
 }
 
 }  // namespace stridewise

@@ -1,6 +1,7 @@
-// The sizes and types of MX tensors, and the conversions between scale layouts.
+// The sizes and types of quantized tensors, and the conversions between scale layouts.
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "stridewise/core/base/checked_int.h"
@@ -9,6 +10,7 @@
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/mx.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise {
 namespace {
@@ -22,8 +24,8 @@ absl::Status CheckKnown(const BlockFormat& format) {
 struct ScaleGrid {
   ScaleGrid(IntSpan sizes, MxDirection direction, BlockShape block)
       : columnwise(direction == MxDirection::kColumnwise),
-        lines(CeilDiv(sizes[sizes.size() - (columnwise ? 1 : 2)], block.rows)),
-        blocks(CeilDiv(sizes[sizes.size() - (columnwise ? 2 : 1)], block.cols)),
+        lines(BlockCount(sizes[sizes.size() - (columnwise ? 1 : 2)], block.rows)),
+        blocks(BlockCount(sizes[sizes.size() - (columnwise ? 2 : 1)], block.cols)),
         tiles_down(CeilDiv(lines, kMxTileLines)),
         tiles_across(CeilDiv(blocks, kMxTileBlocks)) {}
 
@@ -75,7 +77,7 @@ absl::StatusOr<Tensor> ConvertScales(const Context& context, const MxTensor& mx,
   SW_RETURN_IF_ERROR(mx.Check());
   SW_ASSIGN_OR_RETURN(const IntVector sizes,
                       MxScaleSizes(mx.sizes(), mx.direction, layout, mx.format));
-  if (mx.data.rank() == 1) return Clone(context, mx.scales);
+  if (mx.data.rank() == 1 || !mx.format.microscaled()) return Clone(context, mx.scales);
   SW_ASSIGN_OR_RETURN(Tensor result, Zeros(context, sizes, mx.scales.dtype()));
   if (result.empty()) return result;
 
@@ -93,7 +95,7 @@ absl::StatusOr<Tensor> ConvertScales(const Context& context, const MxTensor& mx,
 
 absl::StatusOr<MxElement> MxElementOf(DType data_type) {
   for (const auto& [name, format] : kBlockFormats) {
-    if (data_type == format.data_type()) return format.element;
+    if (format.AcceptsData(data_type)) return format.element;
   }
   return InvalidArgument("data must be float8_e4m3fn, float8_e5m2 or uint8 (pairs of E2M1), not ",
                          data_type);
@@ -105,13 +107,27 @@ BlockFormat DefaultBlockFormat(DType data_type) {
 
 absl::Status internal::CheckBlockTypes(const BlockFormat& format, DType data, DType scales) {
   SW_RETURN_IF_ERROR(CheckKnown(format));
-  if (data != format.data_type()) {
+  if (!format.AcceptsData(data)) {
     SW_RETURN_IF_ERROR(MxElementOf(data).status());
     return InvalidArgument(format, " data must be ", format.data_type(), ", not ", data);
   }
   if (format.AcceptsScales(scales)) return absl::OkStatus();
   return InvalidArgument("scales must be ", format.scale_type,
-                         format.AcceptsScales(DType::kUInt8) ? " or uint8" : "", ", not ", scales);
+                         format.AcceptsScales(DType::kUInt8) ? " or uint8" : "", ", not ", scales,
+                         ", because the format is ", format);
+}
+
+absl::Status internal::CheckTensorScale(const BlockFormat& format,
+                                        const std::optional<Tensor>& tensor_scale, IntSpan sizes) {
+  if (tensor_scale.has_value() != format.has_tensor_scale()) {
+    return InvalidArgument(format, tensor_scale ? " has no" : " needs a", " tensor scale");
+  }
+  if (!tensor_scale ||
+      (tensor_scale->dtype() == DType::kFloat32 && tensor_scale->sizes() == sizes)) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument("the tensor scale must be float32 of sizes ", FormatInts(sizes), ", not ",
+                         tensor_scale->dtype(), " of ", FormatInts(tensor_scale->sizes()));
 }
 
 absl::StatusOr<IntVector> MxScaleSizes(IntSpan sizes, MxDirection direction, MxScaleLayout layout,
@@ -119,13 +135,19 @@ absl::StatusOr<IntVector> MxScaleSizes(IntSpan sizes, MxDirection direction, MxS
   SW_RETURN_IF_ERROR(CheckKnown(format));
   SW_RETURN_IF_ERROR(Layout::RowMajor(sizes).status());
   IntVector result(sizes.begin(), sizes.end());
+  if (layout != MxScaleLayout::kCompact && !format.microscaled()) {
+    return InvalidArgument(format, " has only compact scales");
+  }
   if (direction == MxDirection::kRowwise) {
-    if (sizes.empty() || sizes.back() % format.block.cols != 0) {
+    if (format.microscaled() && (sizes.empty() || sizes.back() % format.block.cols != 0)) {
       return InvalidArgument("the last of sizes ", FormatInts(sizes), " must be a multiple of ",
                              format.block.cols);
     }
-    result.back() /= format.block.cols;
-    if (layout == MxScaleLayout::kCompact && format.block.rows == 1) return result;
+    if (sizes.empty()) return InvalidArgument("values of rank 0 have no blocks");
+    result.back() = BlockCount(result.back(), format.block.cols);
+    if (layout == MxScaleLayout::kCompact && (format.block.rows == 1 || sizes.size() == 1)) {
+      return result;
+    }
   }
   if (sizes.size() < 2) {
     return InvalidArgument("columnwise, padded and swizzled scales need a matrix, not sizes ",
@@ -159,7 +181,9 @@ absl::Status MxTensor::Check() const {
   }
   SW_ASSIGN_OR_RETURN(const IntVector expected,
                       MxScaleSizes(sizes(), direction, scale_layout, format));
-  if (scales.sizes() == expected) return absl::OkStatus();
+  if (scales.sizes() == expected) {
+    return internal::CheckTensorScale(format, tensor_scale, internal::StackSizes(data));
+  }
   return InvalidArgument(data.dtype(), " data of sizes ", FormatInts(data.sizes()),
                          " needs scales of ", FormatInts(expected), ", not ",
                          FormatInts(scales.sizes()));
@@ -171,8 +195,13 @@ IntVector MxTensor::sizes() const {
   return result;
 }
 
+absl::InlinedVector<Tensor, 3> MxTensor::buffers() const {
+  if (tensor_scale) return {data, scales, *tensor_scale};
+  return {data, scales};
+}
+
 MxScaleMap MxTensor::scale_map() const {
-  const int64_t inner = scales.strides().back();
+  const int64_t inner = internal::ByteStride(scales, scales.rank() - 1);
   switch (scale_layout) {
     case MxScaleLayout::kSwizzled:
       return MxScaleMap::Swizzled(ScaleGrid(sizes(), direction, format.block).blocks, inner);
@@ -180,15 +209,17 @@ MxScaleMap MxTensor::scale_map() const {
     case MxScaleLayout::kPadded:
       break;
   }
-  const int64_t outer = scales.strides()[scales.rank() - 2];
+  const int64_t outer = internal::ByteStride(scales, scales.rank() - 2);
   return direction == MxDirection::kRowwise ? MxScaleMap::Strided(outer, inner)
                                             : MxScaleMap::Strided(inner, outer);
 }
 
 absl::StatusOr<MxTensor> ConvertMxScales(const Context& context, const MxTensor& mx,
                                          MxScaleLayout scale_layout) {
-  SW_ASSIGN_OR_RETURN(Tensor scales, ConvertScales(context, mx, scale_layout), "convert_mx_scales");
-  return MxTensor{mx.data, std::move(scales), mx.direction, scale_layout, mx.format};
+  MxTensor result = mx;
+  SW_ASSIGN_OR_RETURN(result.scales, ConvertScales(context, mx, scale_layout), "convert_mx_scales");
+  result.scale_layout = scale_layout;
+  return result;
 }
 
 }  // namespace stridewise

@@ -10,10 +10,20 @@ sw_library(
         "block_format.h",
         "element.h",
         "mx_block.h",
+        "mx_options.h",
         "mx_scales.h",
         "small_float.h",
     ],
     deps = ["//core/base:dtype"],
+)
+
+sw_library(
+    name = "scale_rules",
+    hdrs = ["scale_rules.h"],
+    deps = [
+        ":numeric",
+        "//core/base:dtype",
+    ],
 )
 
 sw_library(

@@ -11,6 +11,7 @@ namespace {
 TEST(BlockFormat, EveryRowHasItsOwnNameAndFormat) {
   for (const NamedBlockFormat& row : kBlockFormats) {
     EXPECT_EQ(BlockFormatName(row.format), row.name);
+    EXPECT_EQ(ParseBlockFormat(row.name), row.format);
     for (const NamedBlockFormat& other : kBlockFormats) {
       EXPECT_EQ(row.name == other.name, &row == &other);
     }
@@ -23,14 +24,14 @@ TEST(BlockFormat, ColumnwiseBlocksAreTransposed) {
 }
 
 TEST(BlockFormat, TheElementAloneDoesNotIdentifyIt) {
-  const BlockFormat tiles{MxElement::kE4M3, {128, 128}, DType::kFloat32};
+  const BlockFormat tiles{MxElement::kE4M3, {64, 64}, DType::kFloat32};
   EXPECT_EQ(tiles.data_type(), kMxFp8.data_type());
   EXPECT_FALSE(IsMx(tiles));
   EXPECT_EQ(BlockFormatName(tiles), std::nullopt);
   EXPECT_FALSE(tiles.AcceptsScales(DType::kUInt8));
   EXPECT_TRUE(kMxFp8.AcceptsScales(DType::kUInt8));
   EXPECT_EQ(absl::StrCat(kMxFp8, "; ", tiles),
-            "mxfp8; float8_e4m3fn data in blocks of 128 x 128 with float32 scales");
+            "mxfp8; float8_e4m3fn data in blocks of 64 x 64 with float32 scales");
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
-// Which way the blocks of an MX matrix run, and where the scale of each lies.
+// Which way the blocks of a quantized matrix run, and where the scale of each lies.
 //
 //   const MxScaleMap map = MxScaleMap::Swizzled(/*blocks=*/8);
 //   map.Offset(/*line=*/200, /*block=*/6);  // 1674
 //
-// A line is what blocks run along: a row of a rowwise matrix, a column of a columnwise one. Element
-// i of a line belongs to its block i / 32. Usable in device code.
+// A line is a row of blocks in a rowwise matrix, and a column of blocks in a columnwise one. In
+// most formats it is one element wide. Usable in device code.
 
 #ifndef STRIDEWISE_CORE_NUMERIC_MX_SCALES_H_
 #define STRIDEWISE_CORE_NUMERIC_MX_SCALES_H_
@@ -16,8 +16,8 @@
 namespace stridewise {
 
 enum class MxDirection : uint8_t {
-  kRowwise,     // Blocks of 1 x 32.
-  kColumnwise,  // Blocks of 32 x 1. The elements are not transposed.
+  kRowwise,     // Blocks such as 1 x 32.
+  kColumnwise,  // Blocks such as 32 x 1. The elements are not transposed.
 };
 
 enum class MxScaleLayout : uint8_t {

@@ -69,6 +69,7 @@ sw_library(
         "//core/layout",
         "//core/numeric",
         "//core/tensor",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
     ],

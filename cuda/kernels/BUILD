@@ -12,6 +12,7 @@ _CORE = [
     "//core/matmul/kernels:args",
     "//core/mx/kernels:args",
     "//core/numeric",
+    "//core/numeric:scale_rules",
     "//core/ops/kernels:args",
 ]
 

@@ -80,14 +80,14 @@ bool CallChecker::DrawInvalid() {
 void CallChecker::Watch(const Tensor& tensor) { tensors_.push_back(tensor); }
 
 void CallChecker::Watch(const MxTensor& mx) {
-  Watch(mx.data);
-  Watch(mx.scales);
+  for (const Tensor& buffer : mx.buffers()) Watch(buffer);
 }
 
 void CallChecker::Watch(const GroupedTensor& group) {
   if (group.values()) Watch(*group.values());
   for (const MxDirection direction : {MxDirection::kRowwise, MxDirection::kColumnwise}) {
-    if (const auto& buffers = group.mx(direction)) Watch(MxTensor{buffers->data, buffers->scales});
+    if (!group.mx(direction)) continue;
+    for (const Tensor& buffer : group.mx(direction)->buffers()) Watch(buffer);
   }
   Watch([group] { return absl::StrCat(group.alias_count(), " aliases of a group"); });
 }

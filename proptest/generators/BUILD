@@ -7,6 +7,20 @@ package(default_visibility = [
 ])
 
 sw_library(
+    name = "block_formats",
+    srcs = ["block_formats.cc"],
+    hdrs = ["block_formats.h"],
+    deps = [
+        ":enums",
+        "//core/base:dtype",
+        "//core/kernel:reference",
+        "//core/numeric",
+        "//proptest:generators",
+        "//proptest:property",
+    ],
+)
+
+sw_library(
     name = "contexts",
     srcs = ["contexts.cc"],
     public_hdrs = ["contexts.h"],

@@ -7,6 +7,24 @@ package(default_visibility = [
 ])
 
 sw_library(
+    name = "block_grid",
+    hdrs = ["block_grid.h"],
+    deps = ["//core/numeric"],
+)
+
+sw_library(
+    name = "blocks",
+    srcs = ["blocks.cc"],
+    hdrs = ["blocks.h"],
+    deps = [
+        ":floats",
+        ":mx",
+        "//core/base:dtype",
+        "//core/numeric",
+    ],
+)
+
+sw_library(
     name = "embedding",
     srcs = ["embedding.cc"],
     hdrs = ["embedding.h"],

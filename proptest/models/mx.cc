@@ -13,24 +13,13 @@ constexpr int kBias = 127;
 constexpr uint8_t kLargestScale = 254;
 constexpr uint8_t kNanScale = 255;
 
-const FloatFormat& FormatOf(MxElement element) {
-  switch (element) {
-    case MxElement::kE4M3:
-      return kE4M3;
-    case MxElement::kE5M2:
-      return kE5M2;
-    case MxElement::kE2M1:
-      break;
-  }
-  return kE2M1;
-}
-
 int CeilLog2(double x) { return std::ilogb(x) + (std::ldexp(1.0, std::ilogb(x)) < x ? 1 : 0); }
 
 uint8_t ScaleOfFinite(double most, const FloatFormat& format, MxRounding rounding) {
   if (most == 0) return 0;
   int exponent = std::ilogb(most);
   switch (rounding) {
+    case MxRounding::kSearch:  // It starts here.
     case MxRounding::kRceil: {
       // TransformerEngine multiplies by the reciprocal, in float32.
       const double ratio = kFloat32.Round(most * kFloat32.Round(1 / format.largest));
@@ -50,6 +39,18 @@ uint8_t ScaleOfFinite(double most, const FloatFormat& format, MxRounding roundin
 }
 
 }  // namespace
+
+const FloatFormat& FormatOf(MxElement element) {
+  switch (element) {
+    case MxElement::kE4M3:
+      return kE4M3;
+    case MxElement::kE5M2:
+      return kE5M2;
+    case MxElement::kE2M1:
+      break;
+  }
+  return kE2M1;
+}
 
 MxBlock Quantize(const std::array<double, 32>& values, MxOptions options) {
   const FloatFormat& format = FormatOf(options.element);

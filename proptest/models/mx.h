@@ -7,7 +7,8 @@
 #include <array>
 #include <cstdint>
 
-#include "stridewise/core/numeric/mx_block.h"
+#include "stridewise/core/numeric/mx_options.h"
+#include "stridewise/proptest/models/floats.h"
 
 namespace stridewise::proptest::model {
 
@@ -15,6 +16,8 @@ struct MxBlock {
   std::array<uint8_t, 32> codes;
   uint8_t scale;
 };
+
+const FloatFormat& FormatOf(MxElement element);
 
 MxBlock Quantize(const std::array<double, 32>& values, MxOptions options);
 

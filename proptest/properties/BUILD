@@ -19,6 +19,22 @@ sw_property(
 )
 
 sw_property(
+    name = "block_formats_follow_model",
+    runs = 3000,
+    deps = [
+        "//core/mx",
+        "//core/ops",
+        "//proptest:generators",
+        "//proptest/generators:block_formats",
+        "//proptest/generators:contexts",
+        "//proptest/generators:enums",
+        "//proptest/models:block_grid",
+        "//proptest/models:blocks",
+        "//proptest/models:floats",
+    ],
+)
+
+sw_property(
     name = "buckets_follow_model",
     runs = 5000,
     deps = [
@@ -427,5 +443,22 @@ sw_property(
         "//proptest/generators:contexts",
         "//proptest/generators:devices",
         "//proptest/generators:enums",
+    ],
+)
+
+sw_property(
+    name = "quantized_acts_as_its_values",
+    runs = 3000,
+    deps = [
+        "//core/grouped",
+        "//core/matmul",
+        "//core/mx",
+        "//core/ops",
+        "//core/tensor",
+        "//proptest:generators",
+        "//proptest/generators:block_formats",
+        "//proptest/generators:contexts",
+        "//proptest/generators:enums",
+        "//proptest/generators:groups",
     ],
 )

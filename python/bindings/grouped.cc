@@ -27,13 +27,20 @@ using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 using Self = const GroupVariable&;
 using Pair = std::vector<Variable>;
 
-std::optional<MxBuffers> AsBuffers(const std::optional<Pair>& pair, MxScaleLayout scale_layout) {
+// The data, the scales, and the tensor scale if the format has one.
+std::optional<MxBuffers> AsBuffers(const std::optional<Pair>& pair, MxScaleLayout scale_layout,
+                                   std::optional<BlockFormat> format, int64_t members) {
   if (!pair) return std::nullopt;
-  if (pair->size() != 2) {
-    Raise(InvalidArgument("expected data and scales, not ", pair->size(), " tensors"));
+  const bool three = format && format->has_tensor_scale();
+  if (pair->size() != (three ? 3 : 2)) {
+    Raise(InvalidArgument("expected data and scales", three ? " and a tensor scale" : "", ", not ",
+                          pair->size(), " tensors"));
   }
   RefuseGradients("wrapping MX buffers", *pair);
-  return MxBuffers{(*pair)[0].tensor(), (*pair)[1].tensor(), scale_layout};
+  MxBuffers buffers{(*pair)[0].tensor(), (*pair)[1].tensor(), scale_layout};
+  if (format) buffers.format = *format;
+  if (three) buffers.tensor_scale = Spread((*pair)[2].tensor(), {members});
+  return buffers;
 }
 
 // Rowwise, unless the group has only the other.
@@ -47,7 +54,8 @@ std::vector<Tensor> Buffers(Self self, std::optional<Direction> wanted) {
   const MxDirection direction = Preferred(self.group(), wanted);
   const std::optional<MxBuffers>& buffers = self.group().mx(direction);
   if (!buffers) Raise(InvalidArgument("the group has no ", NameOf(direction), " MX form"));
-  return {buffers->data, buffers->scales};
+  const auto all = buffers->buffers();
+  return {all.begin(), all.end()};
 }
 
 std::vector<Variable> Codes(Self self, std::optional<Direction> direction) {
@@ -104,20 +112,28 @@ void BindFactories(nb::class_<GroupObject>& group) {
       .def_static(
           "wrap_mx",
           [](const GroupLayout& layout, const std::optional<Pair>& rowwise,
-             const std::optional<Pair>& columnwise, ScaleLayout scale_layout) -> GroupVariable {
-            return Variable(OrRaise(GroupedTensor::WrapMx(layout, AsBuffers(rowwise, scale_layout),
-                                                          AsBuffers(columnwise, scale_layout))));
+             const std::optional<Pair>& columnwise, std::optional<Format> format,
+             ScaleLayout scale_layout) -> GroupVariable {
+            const auto form = [&](const std::optional<Pair>& buffers) {
+              return AsBuffers(buffers, scale_layout, format, layout.members());
+            };
+            return Variable(
+                OrRaise(GroupedTensor::WrapMx(layout, form(rowwise), form(columnwise))));
           },
           "layout"_a, "rowwise"_a = nb::none(), "columnwise"_a = nb::none(), nb::kw_only(),
-          "scale_layout"_a = "compact",
-          "A quantized group over one or two pairs (data, scales), which are not copied.");
+          "format"_a = nb::none(), "scale_layout"_a = "compact",
+          "A quantized group over one or two pairs (data, scales), which are not copied.\n\n"
+          "In NVFP4 each has a third tensor, with the tensor scale of each member.");
 }
 
 std::string Describe(Self self) {
   const GroupedTensor& group = self.group();
   return WithGradientNote(
       absl::StrCat("GroupedTensor(", group.layout(), ", ", group.dtype(),
-                   group.quantized() ? ", MX" : "", group.released() ? ", released)" : ")"),
+                   !group.quantized()      ? ""
+                   : IsMx(*group.format()) ? ", MX"
+                                           : absl::StrCat(", ", *group.format()),
+                   group.released() ? ", released)" : ")"),
       self);
 }
 
@@ -134,12 +150,22 @@ void BindQueries(nb::class_<GroupObject>& group) {
           "The type of the values, or of the MX data.")
       .def_prop_ro(
           "quantized", [](Self self) { return self.group().quantized(); },
-          "Whether the group is in an MX format.")
+          "Whether the group is in a block format.")
+      .def_prop_ro(
+          "format",
+          [](Self self) -> nb::object {
+            const std::optional<BlockFormat> format = self.group().format();
+            if (!format) return nb::none();
+            return nb::str(NameOf(*format).data(), NameOf(*format).size());
+          },
+          nb::for_getter(nb::sig("def format(self, /) -> str | None")),
+          "The name of that format, or None for a plain group.")
       .def_prop_ro(
           "values", [](Self self) -> TensorVariable { return OrRaise(Values(self)); },
           "The flat buffer of a plain group.")
       .def("buffers", Codes, "direction"_a = nb::none(),
-           "The flat data and scales of a quantized group: by default rowwise, if it has that.")
+           "The flat data, scales and any tensor scales of a quantized group.\n\nBy default they "
+           "are rowwise, if it has that form.")
       .def("__len__", [](Self self) { return self.group().members(); })
       .def("__getitem__", MemberAt,
            nb::sig("def __getitem__(self, index: typing.SupportsIndex, /) -> Tensor | MxTensor"),
@@ -163,12 +189,19 @@ void BindAliases(nb::class_<GroupObject>& group) {
       .def(
           "with_columnwise",
           [](Self self, const TensorVariable& data, const TensorVariable& scales,
+             const std::optional<TensorVariable>& tensor_scale,
              ScaleLayout layout) -> GroupVariable {
-            GroupedTensor both =
-                OrRaise(self.group().WithColumnwise(*AsBuffers(Pair{data, scales}, layout)));
+            const GroupedTensor& own = self.group();
+            Pair buffers = {data, scales};
+            if (tensor_scale) buffers.push_back(*tensor_scale);
+            // An MX format follows from the data, so that a mismatch is reported with both names.
+            const bool named = own.quantized() && !IsMx(*own.format());
+            GroupedTensor both = OrRaise(own.WithColumnwise(
+                *AsBuffers(buffers, layout, named ? own.format() : std::nullopt, own.members())));
             return OrRaise(StraightThrough(self, std::move(both), "with_columnwise"));
           },
-          "data"_a, "scales"_a, nb::kw_only(), "scale_layout"_a = "compact",
+          "data"_a, "scales"_a, "tensor_scale"_a = nb::none(), nb::kw_only(),
+          "scale_layout"_a = "compact",
           "A new alias that also has this columnwise copy, which release leaves alone.")
       .def_prop_ro(
           "alias_count", [](Self self) { return self.group().alias_count(); },
@@ -202,48 +235,61 @@ void BindQuantizing(nb::class_<GroupObject>& group) {
   group
       .def(
           "quantize_mx",
-          [](Self self, Element element, Rounding rounding, NonFinite non_finite,
-             Direction direction, ScaleLayout layout) -> GroupVariable {
+          [](Self self, std::optional<Format> format, std::optional<Element> element,
+             Rounding rounding, NonFinite non_finite, Recipe recipe,
+             std::optional<Like<double>> amax, Direction direction,
+             ScaleLayout layout) -> GroupVariable {
+            const MxOptions options =
+                OptionsOf(format, element, rounding, non_finite, recipe, amax);
             return RunKernel([&](const Context& context) {
-              return QuantizeMx(context, self, {element, rounding, non_finite}, direction, layout);
+              return QuantizeMx(context, self, options, direction, layout);
             });
           },
-          nb::kw_only(), "element"_a = "e4m3", "rounding"_a = "rceil",
-          "non_finite"_a = "per_element", "direction"_a = "rowwise", "scale_layout"_a = "compact",
+          nb::kw_only(), "format"_a = nb::none(), "element"_a = nb::none(), "rounding"_a = "rceil",
+          "non_finite"_a = "per_element", "recipe"_a = "default", "amax"_a = nb::none(),
+          "direction"_a = "rowwise", "scale_layout"_a = "compact",
           "Quantizes each member as stridewise.quantize_mx would.")
       .def(
           "quantize_mx",
-          [](Self self, Self out, Element element, Rounding rounding, NonFinite non_finite) {
+          [](Self self, Self out, std::optional<Format> format, std::optional<Element> element,
+             Rounding rounding, NonFinite non_finite, Recipe recipe,
+             std::optional<Like<double>> amax) {
+            const MxOptions options =
+                OptionsOf(format, element, rounding, non_finite, recipe, amax);
             return Written("quantize_mx with out", self, out, [&](const Context& context) {
-              return QuantizeMxInto(context, out.group(), self.group(),
-                                    {element, rounding, non_finite});
+              return QuantizeMxInto(context, out.group(), self.group(), options);
             });
           },
-          nb::kw_only(), "out"_a, "element"_a = "e4m3", "rounding"_a = "rceil",
-          "non_finite"_a = "per_element",
-          "The same into every direction that `out` has, in one pass.")
+          nb::kw_only(), "out"_a, "format"_a = nb::none(), "element"_a = nb::none(),
+          "rounding"_a = "rceil", "non_finite"_a = "per_element", "recipe"_a = "default",
+          "amax"_a = nb::none(), "The same into every direction that `out` has, in one pass.")
       .def(
           "quantize_mx_both_ways",
-          [](Self self, Element element, Rounding rounding, NonFinite non_finite,
-             ScaleLayout layout) {
-            const MxOptions options{element, rounding, non_finite};
+          [](Self self, std::optional<Format> format, std::optional<Element> element,
+             Rounding rounding, NonFinite non_finite, Recipe recipe,
+             std::optional<Like<double>> amax, ScaleLayout layout) {
+            const MxOptions options =
+                OptionsOf(format, element, rounding, non_finite, recipe, amax);
             return Converted("quantize_mx", self, [&](const Context& context) {
               return QuantizeMxBothWays(context, self.group(), options, layout);
             });
           },
-          nb::kw_only(), "element"_a = "e4m3", "rounding"_a = "rceil",
-          "non_finite"_a = "per_element", "scale_layout"_a = "compact",
+          nb::kw_only(), "format"_a = nb::none(), "element"_a = nb::none(), "rounding"_a = "rceil",
+          "non_finite"_a = "per_element", "recipe"_a = "default", "amax"_a = nb::none(),
+          "scale_layout"_a = "compact",
           "A group with a rowwise and a columnwise form, from one pass.")
       .def(
           "requantize_columnwise",
-          [](Self self, Rounding rounding, NonFinite non_finite, ScaleLayout layout) {
-            const MxOptions options{.rounding = rounding, .non_finite = non_finite};
+          [](Self self, Rounding rounding, NonFinite non_finite, Recipe recipe,
+             ScaleLayout layout) {
+            const MxOptions options{
+                .rounding = rounding, .non_finite = non_finite, .recipe = recipe};
             return Converted("requantize_columnwise", self, [&](const Context& context) {
               return RequantizeMxColumnwise(context, self.group(), options, layout);
             });
           },
           nb::kw_only(), "rounding"_a = "rceil", "non_finite"_a = "per_element",
-          "scale_layout"_a = "compact",
+          "recipe"_a = "default", "scale_layout"_a = "compact",
           "A new alias that also has a columnwise copy, made from the rowwise values.\n\n"
           "release leaves that copy alone.")
       .def(

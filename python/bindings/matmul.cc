@@ -138,9 +138,11 @@ void BindMatmul(nb::module_& module) {
       "scaled_mm", Scaled, "mat_a"_a, "mat_b"_a, "scale_a"_a, "scale_b"_a, "bias"_a = nb::none(),
       nb::kw_only(), "out_dtype"_a = nb::none(),
       "(mat_a * scale_a) @ (mat_b * scale_b) + bias for 8-bit floats, as torch._scaled_mm.\n\n"
-      "float32 scales have one element, or shapes (M, 1) and (1, N). E8M0 scales belong to MX\n"
-      "blocks along K: (M, K / 32) and (K / 32, N), or swizzled and flat. The result is bfloat16\n"
-      "by default.");
+      "float32 scales have one element, shapes (M, 1) and (1, N), or one for each block of 1 x "
+      "128\n"
+      "or 128 x 128. E8M0 scales belong to MX blocks along K: (M, K / 32) and (K / 32, N), or\n"
+      "swizzled and flat. E4M3 scales belong to NVFP4's blocks of 16. The result is bfloat16 by\n"
+      "default.");
   module.def("grouped_mm", OfGroup, "mat_a"_a, "mat_b"_a, nb::kw_only(), "out_dtype"_a = nb::none(),
              "Each member of a group, (M_g, K), times its matrix of a stack (G, K, N).");
   module.def(

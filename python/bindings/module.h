@@ -16,6 +16,7 @@ void BindArithmetic(nb::module_& module, nb::class_<TensorObject>& tensor);
 void BindExchange(nb::module_& module, nb::class_<TensorObject>& tensor);
 void BindFunctions(nb::module_& module);
 void BindMx(nb::module_& module);
+void BindMxViews();
 void BindGroupLayout(nb::module_& module);
 void BindGrouped(nb::module_& module);
 void BindAutograd(nb::module_& module);

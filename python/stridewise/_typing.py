@@ -24,7 +24,11 @@ Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Path: TypeAlias = str | PathLike[str]
 
 MxElement: TypeAlias = Literal["e4m3", "e5m2", "e2m1"]
-MxRounding: TypeAlias = Literal["rceil", "floor", "ceil", "even"]
+MxRounding: TypeAlias = Literal["rceil", "floor", "ceil", "even", "search"]
+MxRecipe: TypeAlias = Literal[
+    "default", "torchao", "compressed_tensors", "transformer_engine", "transformers", "deepseek"
+]
+BlockFormat: TypeAlias = str  # One of the names in the manual's table, such as "nvfp4".
 MxNonFinite: TypeAlias = Literal["per_element", "whole_block"]
 MxDirection: TypeAlias = Literal["rowwise", "columnwise"]
 MxScaleLayout: TypeAlias = Literal["compact", "padded", "swizzled"]

@@ -20,7 +20,8 @@ struct Form {
   bool rowwise;
   bool columnwise;
   MxScaleLayout scale_layout = MxScaleLayout::kCompact;
-  MxElement element = MxElement::kE4M3;
+  BlockFormat format = kMxFp8;
+  MxRounding rounding = MxRounding::kRceil;
 };
 
 // Some experts are idle, most get a few dozen tokens, and some get hundreds.
@@ -39,7 +40,8 @@ Workload Prepare(const Context& context, const Form& form, bool grouped, bool qu
   const GroupLayout layout = grouped ? Uneven() : GroupLayout::Uniform(1, kTokens, kHidden).value();
   const Tensor matrix = Random(context, layout.sizes(), DType::kBFloat16);
   const GroupedTensor values = GroupedTensor::Wrap(layout, matrix).value();
-  const MxOptions options{form.element};
+  MxOptions options = MxOptions::For(form.format);
+  options.rounding = form.rounding;
   const MxDirection direction = form.rowwise ? MxDirection::kRowwise : MxDirection::kColumnwise;
   const bool both = form.rowwise && form.columnwise;
   const GroupedTensor mx =
@@ -47,8 +49,13 @@ Workload Prepare(const Context& context, const Form& form, bool grouped, bool qu
             : QuantizeMx(context, values, options, direction, form.scale_layout))
           .value();
   // Padding is not counted, so that the groups and the dense tensor compare by their rates.
-  const int64_t mx_bytes = Bytes(mx.mx(direction)->data) + matrix.numel() / mx.format()->block.cols;
-  return {Bytes(matrix) + (both ? 2 : 1) * mx_bytes, [=] {
+  const auto [block_rows, block_cols] = form.format.BlockIn(direction);
+  const int64_t mx_bytes = Bytes(mx.mx(direction)->data) + form.format.scale_bytes() *
+                                                               BlockCount(kTokens, block_rows) *
+                                                               BlockCount(kHidden, block_cols);
+  // A scale for a whole column or matrix needs a pass of its own.
+  const bool twice = quantize && (options.uses_amax() || block_rows == kWholeExtent);
+  return {(twice ? 2 : 1) * Bytes(matrix) + (both ? 2 : 1) * mx_bytes, [=] {
             if (grouped) return QuantizeMxInto(context, mx, values, options);
             const MxTensor dense = mx.MxMember(0, direction).value();
             if (!quantize) return DequantizeMxInto(context, matrix, dense);
@@ -62,12 +69,26 @@ Workload Prepare(const Context& context, const Form& form, bool grouped, bool qu
 }  // namespace
 
 void RegisterMxForms() {
+  constexpr MxScaleLayout kCompact = MxScaleLayout::kCompact;
   for (const Form& form : {
            Form{"rowwise", true, false},
            Form{"columnwise", false, true},
            Form{"both_ways", true, true},
            Form{"both_ways_swizzled", true, true, MxScaleLayout::kSwizzled},
-           Form{"mxfp4", true, false, MxScaleLayout::kCompact, MxElement::kE2M1},
+           Form{"mxfp4", true, false, kCompact, kMxFp4},
+           Form{"mxfp4_search", true, false, kCompact, kMxFp4, MxRounding::kSearch},
+           Form{"nvfp4", true, false, kCompact, kNvFp4},
+           Form{"nvfp4_swizzled", true, false, MxScaleLayout::kSwizzled, kNvFp4},
+           Form{"nvfp4_columnwise", false, true, kCompact, kNvFp4},
+           Form{"nvfp4_divided", true, false, kCompact, kNvFp4Divided},
+           Form{"nvfp4_search", true, false, kCompact, kNvFp4, MxRounding::kSearch},
+           Form{"fp8_1x128", true, false, kCompact, Fp8Format(kBlock1x128)},
+           Form{"fp8_1x128_columnwise", false, true, kCompact, Fp8Format(kBlock1x128)},
+           Form{"fp8_1x128_both_ways", true, true, kCompact, Fp8Format(kBlock1x128)},
+           Form{"fp8_128x128", true, false, kCompact, Fp8Format(kBlock128x128)},
+           Form{"fp8_row", true, false, kCompact, Fp8Format(kBlockRow)},
+           Form{"fp8_row_columnwise", false, true, kCompact, Fp8Format(kBlockRow)},
+           Form{"fp8_tensor", true, false, kCompact, Fp8Format(kBlockMatrix)},
        }) {
     const auto add = [&](const char* what, bool grouped, bool quantize) {
       RegisterBesideMemcpy(absl::StrCat("mx_forms/", form.name, what), [=](const Context& context) {

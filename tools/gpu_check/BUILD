@@ -14,6 +14,7 @@ _PROPERTIES = [
     "empty_tensors_stand_alone",
     "gradients_match_differences",
     "groups_follow_members",
+    "block_formats_follow_model",
     "mx_forms_follow_blocks",
     "mx_matches_reference",
     "strides_survive",

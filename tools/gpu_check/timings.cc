@@ -33,8 +33,9 @@ class Timer {
       : device_(device), side_(side), rounds_(rounds), calls_(calls) {}
 
   absl::StatusOr<std::vector<Timing>> Run() {
-    for (const auto suite : {&Timer::Copies, &Timer::OtherTypes, &Timer::Arithmetic,
-                             &Timer::Flattening, &Timer::Mx, &Timer::Lookups, &Timer::Attention}) {
+    for (const auto suite :
+         {&Timer::Copies, &Timer::OtherTypes, &Timer::Arithmetic, &Timer::Flattening, &Timer::Mx,
+          &Timer::OtherBlockFormats, &Timer::Lookups, &Timer::Attention}) {
       SW_RETURN_IF_ERROR((this->*suite)());
     }
     return timings_;
@@ -233,6 +234,25 @@ class Timer {
     return Time("quantize_ragged", Bytes(x) + Bytes(pair.rowwise), {}, [&] {
       return QuantizeMxRagged(device_, x, ends, {}, {kRowwise}, MxScaleLayout::kSwizzled).status();
     });
+  }
+
+  // A scale for a whole row or matrix takes a second pass over the values, which is counted.
+  absl::Status OtherBlockFormats() {
+    SW_ASSIGN_OR_RETURN(const Tensor x, Normal({side_, side_}, kBFloat16));
+    for (const BlockFormat& format : {kNvFp4, Fp8Format(kBlock1x128), Fp8Format(kBlock128x128),
+                                      Fp8Format(kBlockRow), Fp8Format(kBlockMatrix)}) {
+      const MxOptions options = MxOptions::For(format);
+      SW_ASSIGN_OR_RETURN(const MxTensor mx, QuantizeMx(device_, x, options));
+      const int64_t passes = options.uses_amax() || format.block == kBlockRow ? 2 : 1;
+      SW_RETURN_IF_ERROR(Time(absl::StrCat("quantize_", format), passes * Bytes(x) + Bytes(mx),
+                              kTarget, [&] { return QuantizeMxInto(device_, mx, x, options); }));
+      if (format != kNvFp4 && format.block != kBlock128x128) continue;
+      SW_ASSIGN_OR_RETURN(const Tensor out,
+                          Empty(device_, x.sizes(), format == kNvFp4 ? kBFloat16 : kFloat32));
+      SW_RETURN_IF_ERROR(Time(absl::StrCat("dequantize_", format), Bytes(out) + Bytes(mx), {},
+                              [&] { return DequantizeMxInto(device_, out, mx); }));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Lookups() {

@@ -31,15 +31,19 @@ struct MatmulInput {
   // Defines the value of an element.
   SW_HOST_DEVICE float At(int64_t row, int64_t col) const {
     const float value = Unscaled(Address(row, col), pairs == MxDirection::kRowwise ? col : row);
-    if (scales == nullptr) return value;
+    return scales == nullptr ? value : value * Multiplier(row, col);
+  }
+
+  // Of the block that holds an element.
+  SW_HOST_DEVICE float Multiplier(int64_t row, int64_t col) const {
     const int64_t offset =
         blocks == MxDirection::kRowwise ? ScaleOffset(row, col) : ScaleOffset(col, row);
-    return value * LoadUnaligned<Float8E8M0>(scales + offset).ToFloat();
+    return format.Multiplier(scales + offset, tensor_scale);
   }
 
   SW_HOST_DEVICE MatmulInput Transposed() const {
-    return {data,          col_stride, row_stride, dtype, Other(pairs),
-            Other(blocks), scales,     scale_map,  format};
+    return {data,          col_stride, row_stride, dtype,  Other(pairs),
+            Other(blocks), scales,     scale_map,  format, tensor_scale};
   }
 
   const std::byte* data = nullptr;
@@ -49,9 +53,10 @@ struct MatmulInput {
   DType dtype = DType::kFloat32;
   MxDirection pairs = MxDirection::kRowwise;   // Which way the two halves of a byte lie.
   MxDirection blocks = MxDirection::kRowwise;  // Which way the elements that share a scale lie.
-  const std::byte* scales = nullptr;           // Null unless the matrix is MX.
+  const std::byte* scales = nullptr;           // Null unless the matrix is quantized.
   MxScaleMap scale_map = {};
   BlockFormat format = {};  // Read only if there are scales.
+  const std::byte* tensor_scale = nullptr;
 
  private:
   SW_HOST_DEVICE int64_t ScaleOffset(int64_t line, int64_t index) const {

@@ -13,6 +13,7 @@
 #include "stridewise/core/cpu/move.h"
 #include "stridewise/core/matmul/kernels/long_sums.h"
 #include "stridewise/core/matmul/kernels/lookahead.h"
+#include "stridewise/core/matmul/kernels/outer_scales.h"
 #include "stridewise/core/matmul/kernels/pack.h"
 #include "stridewise/core/matmul/kernels/panel.h"
 #include "stridewise/core/matmul/kernels/weights.h"
@@ -56,7 +57,8 @@ struct Plan {
            LongSums::Room(block.rows * block.cols, product.depth);
   }
 
-  MatmulProduct product;
+  MatmulProduct product;  // Without its outer scales.
+  OuterScales outer_scales;
   bool transposed;  // Whether `product` is the transpose of the caller's.
   bool paired;      // Whether it uses bfloat16 dot products.
   Blocking blocking;
@@ -67,6 +69,7 @@ struct Plan {
 };
 
 bool FitsBf16(const MatmulInput& input) {
+  if (input.scales != nullptr) return input.format.scale_type != DType::kFloat32;
   return input.dtype == DType::kBFloat16 || ElementSize(input.dtype) == 1;
 }
 
@@ -100,7 +103,9 @@ Plan MakePlan(MatmulProduct p, int64_t blocks, bool bf16_dot, DType result) {
                               ? kMaxSlabElements / block.rows / kSlabMultiple * kSlabMultiple
                               : panel_depth;
   const int64_t slab_depth = RoundUp(std::clamp<int64_t>(p.depth, 1, deepest), kPackSide);
+  const OuterScales outer_scales(p);
   return {p,
+          outer_scales,
           transposed,
           bf16_dot && FitsBf16(p.a) && FitsBf16(p.b),
           BlockingFor(result),
@@ -220,6 +225,7 @@ class Task {
   void Store(int64_t col, float* sums) {
     const int64_t first_col = col_ + col;
     const TileShape shape{rows_, std::min(kPanelCols, cols_ - col)};
+    plan_.outer_scales.Apply(sums, row_, first_col, shape);
     for (int64_t r = 0; r < shape.rows && !args_.epilogue.empty(); ++r) {
       for (int64_t c = 0; c < shape.cols; ++c) {
         float& sum = sums[r * kPanelCols + c];

@@ -139,14 +139,5 @@ TEST(BlockedMatmul, GivesTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
-TEST(MatmulKernels, RefuseAFormatOtherThanMx) {
-  const std::byte scale{};
-  MatmulProduct product{};
-  product.b.scales = &scale;
-  product.b.format = {MxElement::kE4M3, {128, 128}, kFloat32};
-  EXPECT_THAT(TestContext().Run(kMatmulKernel, {&product, 1, kFloat32, {}}),
-              Fails(absl::StatusCode::kUnimplemented, "blocks of 128 x 128 with float32 scales"));
-}
-
 }  // namespace
 }  // namespace stridewise::testing

@@ -1,6 +1,7 @@
 #include "stridewise/core/matmul/kernels/pack.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -8,12 +9,15 @@
 
 #include "stridewise/core/cpu/move.h"
 #include "stridewise/core/cpu/simd_targets.h"
+#include "stridewise/core/mx/kernels/scales.h"
 
 #include "hwy/foreach_target.h"
 
 #include "hwy/highway.h"
 #include "stridewise/core/cpu/small_float-inl.h"
 #include "stridewise/core/cpu/transpose-inl.h"
+#include "stridewise/core/mx/kernels/decode-inl.h"
+#include "stridewise/core/mx/kernels/factors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::HWY_NAMESPACE {
@@ -41,7 +45,7 @@ struct SquareScales {
 int GatherScales(const MatmulInput& input, int64_t row, int64_t col, TileShape shape,
                  SquareScales& scales) {
   std::fill_n(scales.codes, kPackSide, SquareScales::kOne * 0x101);
-  if (input.scales == nullptr) return SquareScales::kOne;
+  if (!HasMxScales(input)) return SquareScales::kOne;
   scales.direction = input.blocks;
   const bool rowwise = input.blocks == kRowwise;
   const int64_t first_line = rowwise ? row : col;
@@ -172,15 +176,12 @@ void WidenRows(InputTile source, int64_t rows, float* packed, int64_t stride, Lo
   }
 }
 
-// An 8-bit float moved into the fields of a float16 converts in hardware, subnormals included. E4M3
-// comes out too small by the difference of the biases, which its scale makes up for.
-template <typename Element>
-constexpr int kScaleBoost = kConvertsInHardware<Float16> ? Float16::kBias - Element::kBias : 0;
+// A scale makes up for what DecodeShrunk takes away.
 constexpr int kLargestBoostedScale = 254 - (Float16::kBias - Float8E4M3::kBias);
 
 template <typename Element>
 HWY_INLINE Floats Multiplier(hn::Vec<WordTag> scale_codes) {
-  const auto bits = hn::ShiftLeft<23>(hn::Add(scale_codes, Word(kScaleBoost<Element>)));
+  const auto bits = hn::ShiftLeft<23>(hn::Add(scale_codes, Word(kShrinkage<Element>)));
   return hn::BitCast(FloatTag(), hn::Max(bits, Word(BitsOf(Float8E8M0{0}.ToFloat()))));
 }
 
@@ -189,22 +190,7 @@ template <typename Element>
 HWY_INLINE void Decode(const std::byte* codes, Floats multiplier0, Floats multiplier1, float* to) {
   const FloatTag d;
   Floats values[2];
-  if constexpr (kConvertsInHardware<std::conditional_t<sizeof(Element) == 1, Float16, void>>) {
-    const hn::Repartition<int16_t, FloatTag> d16;
-    auto halves = hn::ShiftLeft<Float16::kMantissaBits - Element::kMantissaBits>(
-        hn::PromoteTo(d16, LoadBytes(hn::Rebind<int8_t, decltype(d16)>(), codes)));
-    if constexpr (!Element::kHasInfinity) {
-      // The top exponent bit holds a copy of the sign, and must be set for NaN alone: the one code
-      // at which adding a unit carries into that bit.
-      halves = hn::Xor(halves, hn::And(hn::Add(halves, hn::Set(d16, 0x80)), hn::Set(d16, 0x4000)));
-    }
-    const hn::Half<decltype(d16)> half;
-    values[0] = hn::PromoteTo(d, hn::BitCast(Float16Tag(), hn::LowerHalf(half, halves)));
-    values[1] = hn::PromoteTo(d, hn::BitCast(Float16Tag(), hn::UpperHalf(half, halves)));
-  } else {
-    values[0] = LoadFloats<Element>(codes);
-    values[1] = LoadFloats<Element>(codes + kFloatLanes);
-  }
+  DecodeShrunk<Element>(codes, values);
   hn::StoreU(hn::Mul(values[0], multiplier0), d, to);
   hn::StoreU(hn::Mul(values[1], multiplier1), d, to + kFloatLanes);
 }
@@ -248,6 +234,40 @@ void PackOneByOne(const MatmulInput& input, int64_t row, int64_t col, TileShape 
   }
 }
 
+template <bool kEachColumn>
+void ScaleRows(float* packed, int64_t stride, TileShape shape, const float* multipliers,
+               int64_t per_row, BlockShape block) {
+  const FloatTag d;
+  const int down = std::countr_zero(static_cast<uint64_t>(block.rows));
+  const int across = std::countr_zero(static_cast<uint64_t>(block.cols));
+  for (int64_t row = 0; row < shape.rows; ++row, packed += stride) {
+    const RunFactors factors{multipliers + (row >> down) * per_row, across};
+    const auto scale = [&](int64_t col) HWY_ATTR {
+      hn::StoreU(hn::Mul(hn::LoadU(d, packed + col), factors.At<kEachColumn>(col)), d,
+                 packed + col);
+    };
+    if (shape.cols == kPackSide) {
+      HWY_UNROLL(4)
+      for (int64_t col = 0; col < kPackSide; col += kFloatLanes) scale(col);
+      continue;
+    }
+    // The padding stays zero, even under a NaN.
+    for (int64_t col = 0; col < shape.cols; ++col) packed[col] *= factors.each[col >> across];
+  }
+}
+
+void ScaleSquareImpl(const MatmulInput& input, int64_t row, int64_t col, TileShape shape,
+                     float* packed, int64_t stride) {
+  if (input.scales == nullptr || IsMx(input.format)) return;
+  const BlockShape block = input.format.BlockIn(input.blocks);
+  const Rectangle blocks = BlocksCovering({row, col, shape}, block);
+  alignas(kCacheLine) float multipliers[kSquareElements / kNvFp4.block.cols];
+  LoadMultipliers({nullptr, 0, 0, input.scales, input.scale_map, input.tensor_scale}, input.format,
+                  input.blocks, blocks, multipliers);
+  (block.cols == 1 ? ScaleRows<true> : ScaleRows<false>)(packed, stride, shape, multipliers,
+                                                         blocks.shape.cols, block);
+}
+
 void PackSquareImpl(const MatmulInput& input, int64_t row, int64_t col, TileShape shape,
                     float* packed, int64_t stride, Lookahead& ahead) {
   alignas(kCacheLine) std::byte buffer[kSquareElements * sizeof(float)];
@@ -266,6 +286,7 @@ void PackSquareImpl(const MatmulInput& input, int64_t row, int64_t col, TileShap
     const auto decode =
         input.dtype == DType::kFloat8E5M2 ? &DecodeRows<Float8E5M2> : &DecodeRows<Float8E4M3>;
     decode(elements, shape.rows, scales, packed, stride, ahead);
+    ScaleSquareImpl(input, row, col, shape, packed, stride);
   } else {
     const auto widen = input.dtype == DType::kFloat32    ? &WidenRows<float>
                        : input.dtype == DType::kBFloat16 ? &WidenRows<BFloat16>
@@ -283,6 +304,12 @@ HWY_AFTER_NAMESPACE();
 namespace stridewise::cpu {
 
 HWY_EXPORT(PackSquareImpl);
+HWY_EXPORT(ScaleSquareImpl);
+
+void ScaleSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape, float* packed,
+                 int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(ScaleSquareImpl)(input, row, col, shape, packed, stride);
+}
 
 void PackSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape, float* packed,
                 int64_t stride, Lookahead& ahead) {

@@ -20,6 +20,14 @@ inline constexpr int64_t kPackSteps = 8;
 void PackSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape, float* packed,
                 int64_t stride, Lookahead& ahead);
 
+// Whether the scales are MX's, which decoding applies as it goes. Any others are left to
+// ScaleSquare, which multiplies a packed square of unscaled elements by them.
+inline bool HasMxScales(const MatmulInput& input) {
+  return input.scales != nullptr && IsMx(input.format);
+}
+void ScaleSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape, float* packed,
+                 int64_t stride);
+
 }  // namespace stridewise::cpu
 
 #endif  // STRIDEWISE_CORE_MATMUL_KERNELS_PACK_H_

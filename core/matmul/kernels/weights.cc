@@ -185,7 +185,7 @@ bool HasShortPath(const MatmulInput& input) {
                               ? input.pairs == MxDirection::kColumnwise && input.row_stride == 1
                               : input.row_stride == 1 || input.col_stride == 1;
   return HWY_IS_LITTLE_ENDIAN && ElementSize(input.dtype) == 1 && contiguous &&
-         (input.scales == nullptr || input.blocks == MxDirection::kColumnwise);
+         (!HasMxScales(input) || input.blocks == MxDirection::kColumnwise);
 }
 
 }  // namespace
@@ -202,25 +202,28 @@ RightStrip::RightStrip(const MatmulInput& input, int64_t row, int64_t col, TileS
 float* RightStrip::PackNext(float* panel, Lookahead& ahead) {
   const int64_t row = row_ + done_;
   const int64_t rows = std::min(kPackSide, shape_.rows - done_);
+  const TileShape shape{rows, shape_.cols};
   bool packed = false;
+  bool paired = false;
   if (has_short_path_ && rows == kPackSide) {
     const int64_t block = done_ / kMxBlockSize % kGatheredBlocks;
     if (block == 0) GatherScales();
+    const bool scales_later = input_.scales != nullptr && !HasMxScales(input_);
     packed = HWY_DYNAMIC_DISPATCH(PackWeights)(
         {input_.Address(row, col_), input_.row_stride, input_.col_stride}, ElementOf(input_),
-        scales_ + block * kPanelCols, panel, paired_, ahead);
+        scales_ + block * kPanelCols, panel, paired_ && !scales_later, ahead);
+    if (scales_later) ScaleSquare(input_, row, col_, shape, panel, kPanelCols);
+    paired = packed && !scales_later;
   }
-  if (!packed) {
-    PackSquare(input_, row, col_, {rows, shape_.cols}, panel, kPanelCols, ahead);
-    if (paired_) PairRight(panel, rows);
-  }
+  if (!packed) PackSquare(input_, row, col_, shape, panel, kPanelCols, ahead);
+  if (paired_ && !paired) PairRight(panel, rows);
   done_ += rows;
   return panel + (paired_ ? kPackSide / 2 : kPackSide) * kPanelCols;
 }
 
 void RightStrip::GatherScales() {
   const int64_t blocks = std::min(kGatheredBlocks, (shape_.rows - done_) / kMxBlockSize);
-  if (input_.scales == nullptr) {
+  if (!HasMxScales(input_)) {
     std::memset(scales_, 127, blocks * kPanelCols);  // A scale of one.
     return;
   }

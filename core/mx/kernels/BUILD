@@ -22,29 +22,38 @@ sw_library(
 sw_library(
     name = "kernels",
     srcs = [
+        "blocks.cc",
         "kernels.cc",
         "matrices.cc",
         "reference.cc",
         "rows.cc",
     ],
     hdrs = [
+        "block_tiles.h",
+        "blocks.h",
         "encode-inl.h",
         "kernels.h",
         "matrices.h",
         "reference.h",
         "rows.h",
         "runs.h",
+        "strips.h",
     ],
     per_target_srcs = [
+        "block_decode.cc",
+        "block_encode.cc",
+        "block_maxima.cc",
+        "block_scales.cc",
         "dequantize.cc",
         "quantize.cc",
     ],
     deps = [
         ":args",
         ":decode",
-        ":require_mx",
+        ":scales",
         "//core/base:checked_int",
         "//core/base:dtype",
+        "//core/base:status",
         "//core/cpu:cpu_backend",
         "//core/cpu:simd",
         "//core/cpu:tiling",
@@ -52,17 +61,21 @@ sw_library(
         "//core/kernel:reference",
         "//core/kernel:thread_pool",
         "//core/numeric",
+        "//core/numeric:scale_rules",
         "@highway//:hwy",
     ],
 )
 
 sw_library(
-    name = "require_mx",
-    hdrs = ["require_mx.h"],
+    name = "scales",
+    srcs = ["scales.cc"],
+    hdrs = ["scales.h"],
     deps = [
-        "//core/base:status",
+        ":args",
+        "//core/base:dtype",
+        "//core/cpu:simd",
+        "//core/cpu:tiling",
         "//core/numeric",
-        "@abseil-cpp//absl/status",
     ],
 )
 
@@ -71,6 +84,7 @@ sw_library(
     hdrs = [
         "decode-inl.h",
         "e2m1-inl.h",
+        "factors-inl.h",
     ],
     deps = [
         "//core/cpu:simd",

@@ -1,5 +1,5 @@
-// The arguments of the MX kernels, under the rules of kernel/kernel.h. Every version of these
-// kernels is compiled for blocks of 1 x 32 with E8M0 scales, so they refuse any other format.
+// The arguments of the kernels of block formats, under the rules of kernel/kernel.h. Those that
+// take a list of matrices take any format. The others are compiled for MX, and refuse the rest.
 
 #ifndef STRIDEWISE_CORE_MX_KERNELS_ARGS_H_
 #define STRIDEWISE_CORE_MX_KERNELS_ARGS_H_
@@ -12,19 +12,10 @@
 #include "stridewise/core/numeric/bits.h"
 #include "stridewise/core/numeric/block_format.h"
 #include "stridewise/core/numeric/mx_block.h"
+#include "stridewise/core/numeric/mx_options.h"
 #include "stridewise/core/numeric/mx_scales.h"
 
 namespace stridewise {
-
-// The format to quantize to, and how to pick each block's scale.
-struct Quantization {
-  // For the functions of numeric/mx_block.h.
-  SW_HOST_DEVICE MxOptions mx_options() const { return {format.element, rounding, non_finite}; }
-
-  BlockFormat format;
-  MxRounding rounding = MxRounding::kRceil;
-  MxNonFinite non_finite = MxNonFinite::kPerElement;
-};
 
 // A walk over MXFP8 blocks. dims[0] runs along a row, so its strides for values and codes are 32
 // element strides.
@@ -43,7 +34,7 @@ struct QuantizeMxArgs {
   std::byte* codes;
   std::byte* scales;
   DType value_dtype;  // float32, bfloat16 or float16.
-  Quantization quantization;
+  MxOptions options;
 };
 
 // DequantizeMxElement for every element, rounded once to `value_dtype`.
@@ -64,10 +55,11 @@ struct MxMatrixBytes {
   int64_t col_stride;  // From one byte of a row to the next, which for E2M1 is two elements on.
   Byte* scales;
   MxScaleMap scale_map;
+  Byte* tensor_scale = nullptr;  // One float32, if the format has it.
 };
 
-// A matrix, not empty, and its MX forms. Rowwise, `cols` is a multiple of 32. Columnwise, the last
-// block of a column may be short, and is quantized as if zeros followed.
+// A matrix, not empty, and its quantized forms. A block at an edge may be short, unless it is a
+// rowwise one of a microscaled format, and is quantized as if zeros followed.
 template <typename ValueByte, typename MxByte>
 struct MxMatrix {
   int64_t rows;
@@ -77,9 +69,21 @@ struct MxMatrix {
   int64_t col_stride;
   MxMatrixBytes<MxByte> rowwise;
   MxMatrixBytes<MxByte> columnwise;
+  // An aligned float32, where the options have uses_amax(). Matrices may share one.
+  std::byte* amax = nullptr;
 };
 
-// The general forms of the two kernels above: any element, direction and scale layout, for a list
+// Raises each matrix's `amax` to its largest magnitude, of which NaN is the largest of all.
+struct LargestMagnitudesArgs {
+  using Matrix = MxMatrix<const std::byte, std::byte>;
+
+  const Matrix* matrices;  // Without forms.
+  int64_t count;
+  DType value_dtype;
+  bool finite_only;  // Whether NaN and infinity are passed over.
+};
+
+// The general forms of the two kernels above: any format, direction and scale layout, for a list
 // of matrices in host memory. Neither touches the padding of scales.
 struct QuantizeMxMatricesArgs {
   using Matrix = MxMatrix<const std::byte, std::byte>;
@@ -87,7 +91,7 @@ struct QuantizeMxMatricesArgs {
   const Matrix* matrices;  // Each with either direction or both.
   int64_t count;
   DType value_dtype;
-  Quantization quantization;
+  MxOptions options;
 };
 
 struct DequantizeMxMatricesArgs {
@@ -133,7 +137,7 @@ struct RaggedMxArgs {
   int64_t ends_stride;    // In bytes.
   int64_t members;        // May be 0.
   DType value_dtype;
-  Quantization quantization;
+  MxOptions options;
 };
 
 }  // namespace stridewise

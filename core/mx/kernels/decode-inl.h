@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "hwy/highway.h"
 #include "stridewise/core/cpu/small_float-inl.h"
@@ -111,6 +112,34 @@ class MxDecoder {
   static constexpr int kShift = 7 - Element::kMantissaBits;
   static constexpr int kFirstNormal = 1 << Element::kMantissaBits;
 };
+
+// An 8-bit float moved into the fields of a float16 converts in hardware, subnormals included. E4M3
+// comes out too small by the difference of the biases, which is this exponent.
+template <typename Element>
+inline constexpr int kShrinkage =
+    kConvertsInHardware<Float16> ? Float16::kBias - Element::kBias : 0;
+
+// Decodes two vectors of 8-bit elements, and divides them by 2^kShrinkage.
+template <typename Element>
+HWY_INLINE void DecodeShrunk(const std::byte* codes, Floats (&values)[2]) {
+  const FloatTag d;
+  if constexpr (kConvertsInHardware<std::conditional_t<sizeof(Element) == 1, Float16, void>>) {
+    const hn::Repartition<int16_t, FloatTag> d16;
+    auto halves = hn::ShiftLeft<Float16::kMantissaBits - Element::kMantissaBits>(
+        hn::PromoteTo(d16, LoadBytes(hn::Rebind<int8_t, decltype(d16)>(), codes)));
+    if constexpr (!Element::kHasInfinity) {
+      // The top exponent bit holds a copy of the sign, and must be set for NaN alone: the one code
+      // at which adding a unit carries into that bit.
+      halves = hn::Xor(halves, hn::And(hn::Add(halves, hn::Set(d16, 0x80)), hn::Set(d16, 0x4000)));
+    }
+    const hn::Half<decltype(d16)> half;
+    values[0] = hn::PromoteTo(d, hn::BitCast(Float16Tag(), hn::LowerHalf(half, halves)));
+    values[1] = hn::PromoteTo(d, hn::BitCast(Float16Tag(), hn::UpperHalf(half, halves)));
+  } else {
+    values[0] = LoadFloats<Element>(codes);
+    values[1] = LoadFloats<Element>(codes + kFloatLanes);
+  }
+}
 
 }  // namespace stridewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

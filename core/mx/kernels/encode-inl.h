@@ -35,26 +35,40 @@ HWY_INLINE Halves SubToZero(Halves a, Halves b) {
   return hn::BitCast(HalfTag(), hn::SaturatedSub(hn::BitCast(du, a), hn::BitCast(du, b)));
 }
 
-// Loads one vector of values as bfloat16 bits.
+// LoadFloats without its care for the payload of a NaN, which quantizing drops anyway.
 template <typename Value>
-HWY_INLINE Halves LoadRoundedToOdd(const std::byte* from) {
-  const HalfTag d;
-  const auto round = [](const std::byte* at) HWY_ATTR {
-    Floats floats;
-    if constexpr (kConvertsInHardware<Value>) {
-      floats = hn::PromoteTo(FloatTag(), LoadBytes(Float16Tag(), at));  // NaN payloads may change.
-    } else {
-      floats = LoadFloats<Value>(at);
-    }
-    // The sum carries into bit 16 unless the low half is zero.
+HWY_INLINE Floats LoadValues(const std::byte* from) {
+  if constexpr (kConvertsInHardware<Value>) {
+    return hn::PromoteTo(FloatTag(), LoadBytes(Float16Tag(), from));
+  } else if constexpr (std::is_same_v<Value, BFloat16>) {
+    return hn::PromoteTo(FloatTag(), LoadBytes(hn::Rebind<hwy::bfloat16_t, FloatTag>(), from));
+  } else {
+    return LoadFloats<Value>(from);
+  }
+}
+
+// The bfloat16 bits of two vectors, with the last one set if any that were dropped was.
+HWY_INLINE Halves RoundToOdd(Floats lower, Floats upper) {
+  if constexpr (kVectorBytes == 64) {  // Where each half of the lanes is one shuffle away.
+    const hn::RebindToUnsigned<HalfTag> d;
+    const auto a = hn::BitCast(d, lower);
+    const auto b = hn::BitCast(d, upper);
+    return hn::BitCast(
+        HalfTag(), hn::Or(hn::ConcatOdd(d, b, a), hn::Min(hn::ConcatEven(d, b, a), hn::Set(d, 1))));
+  }
+  // The sum carries into bit 16 unless the low half is zero.
+  const auto round = [](Floats floats) HWY_ATTR {
     const auto bits = hn::BitCast(WordTag(), floats);
     return hn::ShiftRight<16>(hn::Or(bits, hn::Add(hn::And(bits, Word(0xFFFF)), Word(0xFFFF))));
   };
-  if constexpr (std::is_same_v<Value, BFloat16>) {
-    return LoadBytes(d, from);
-  } else {
-    return hn::OrderedDemote2To(d, round(from), round(from + kFloatLanes * sizeof(Value)));
-  }
+  return hn::OrderedDemote2To(HalfTag(), round(lower), round(upper));
+}
+
+// Loads one vector of values as bfloat16 bits.
+template <typename Value>
+HWY_INLINE Halves LoadRoundedToOdd(const std::byte* from) {
+  if constexpr (std::is_same_v<Value, BFloat16>) return LoadBytes(HalfTag(), from);
+  return RoundToOdd(LoadValues<Value>(from), LoadValues<Value>(from + kFloatLanes * sizeof(Value)));
 }
 
 template <typename Element>
@@ -66,6 +80,7 @@ class MxEncoder {
   // `rounding` picks the next larger scale.
   static HWY_INLINE Halves Carry(MxRounding rounding) {
     switch (rounding) {
+      case MxRounding::kSearch:
       case MxRounding::kRceil:  // Above the significand of the largest element, 1.5 or 1.75.
         return Half(kMantissa == 1 ? 0x3F : 0x1F);
       case MxRounding::kCeil:

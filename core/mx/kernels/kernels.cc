@@ -3,22 +3,28 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "stridewise/core/base/checked_int.h"
+#include "stridewise/core/base/status.h"
+#include "stridewise/core/mx/kernels/blocks.h"
 #include "stridewise/core/mx/kernels/matrices.h"
 #include "stridewise/core/mx/kernels/reference.h"
-#include "stridewise/core/mx/kernels/require_mx.h"
 #include "stridewise/core/mx/kernels/rows.h"
 
 namespace stridewise {
 namespace {
 
+// The check of the kernels that are compiled for 32 elements under one E8M0 scale.
 template <typename Args>
-absl::Status CheckFormat(const Args& args) {
-  if constexpr (requires { args.quantization; }) {
-    return internal::RequireMx(args.quantization.format);
+absl::Status RequirePlainMx(const Args& args) {
+  MxOptions options;
+  if constexpr (requires { args.options; }) {
+    options = args.options;
   } else {
-    return internal::RequireMx(args.format);
+    options = MxOptions::For(args.format);
   }
+  if (IsPlainMx(options)) return absl::OkStatus();
+  return MakeError(absl::StatusCode::kUnimplemented,
+                   "the kernel is for MX formats without a search, not for ", options.format(),
+                   options.rounding == MxRounding::kSearch ? " with one" : "");
 }
 
 template <typename Args>
@@ -31,54 +37,71 @@ void ListRows(Args& args, OperandList& operands) {
   operands.Add(args.scales, Reach(1).Along(blocks, MxLoop::kScales));
 }
 
-Reach ScalesOf(const MxScaleMap& map, int64_t lines, int64_t length) {
-  Reach reach(1);
+Reach ScalesOf(const MxScaleMap& map, int64_t rows, int64_t cols, const BlockFormat& format) {
   int64_t farthest = 0;  // Swizzled lines are not in order.
-  for (int64_t line = 0; line < lines; ++line) {
+  for (int64_t line = 0; line < BlockCount(rows, format.block.rows); ++line) {
     if (std::abs(map.LineOffset(line)) > std::abs(farthest)) farthest = map.LineOffset(line);
   }
-  return reach.Along(2, farthest).Along(2, map.BlockOffset(CeilDiv(length, kMxBlockSize) - 1));
+  return Reach(format.scale_type)
+      .Along(2, farthest)
+      .Along(2, map.BlockOffset(BlockCount(cols, format.block.cols) - 1));
 }
 
-template <typename Matrix>
-void AddMatrix(OperandList& operands, Matrix& matrix, DType dtype, MxElement element) {
-  operands.Add(
-      matrix.values,
-      Reach(dtype).Along(matrix.rows, matrix.row_stride).Along(matrix.cols, matrix.col_stride));
-  for (auto* form : {&matrix.rowwise, &matrix.columnwise}) {
-    if (form->codes == nullptr) continue;
-    const int64_t row_bytes = matrix.cols / MxElementsPerByte(element);
-    operands.Add(form->codes,
-                 Reach(1).Along(matrix.rows, form->row_stride).Along(row_bytes, form->col_stride));
-    operands.Add(form->scales, form == &matrix.rowwise
-                                   ? ScalesOf(form->scale_map, matrix.rows, matrix.cols)
-                                   : ScalesOf(form->scale_map, matrix.cols, matrix.rows));
+BlockFormat FormatOf(const QuantizeMxMatricesArgs& args) { return args.options.format(); }
+BlockFormat FormatOf(const DequantizeMxMatricesArgs& args) { return args.format; }
+BlockFormat FormatOf(const LargestMagnitudesArgs&) { return kMxFp8; }  // There are no forms.
+
+template <typename Args>
+void ListMatrices(Args& args, OperandList& operands) {
+  const BlockFormat format = FormatOf(args);
+  for (auto& matrix : operands.CopyArray(args.matrices, args.count)) {
+    const int64_t rows = matrix.rows;
+    const int64_t cols = matrix.cols;
+    operands.Add(
+        matrix.values,
+        Reach(args.value_dtype).Along(rows, matrix.row_stride).Along(cols, matrix.col_stride));
+    operands.Add(matrix.amax, Reach(DType::kFloat32));
+    for (auto* form : {&matrix.rowwise, &matrix.columnwise}) {
+      if (form->codes == nullptr) continue;
+      const int64_t row_bytes = cols / format.elements_per_byte();
+      operands.Add(form->codes,
+                   Reach(1).Along(rows, form->row_stride).Along(row_bytes, form->col_stride));
+      operands.Add(form->scales, form == &matrix.rowwise
+                                     ? ScalesOf(form->scale_map, rows, cols, format)
+                                     : ScalesOf(form->scale_map, cols, rows, format));
+      operands.Add(form->tensor_scale, Reach(DType::kFloat32));
+    }
   }
 }
 
-void ListMatrices(QuantizeMxMatricesArgs& args, OperandList& operands) {
-  for (auto& matrix : operands.CopyArray(args.matrices, args.count))
-    AddMatrix(operands, matrix, args.value_dtype, args.quantization.format.element);
+void QuantizeMatrices(const QuantizeMxMatricesArgs& args, const CpuTuning& tuning,
+                      ThreadPool& pool) {
+  (IsPlainMx(args.options) ? cpu::QuantizeMxMatrices : cpu::QuantizeBlocks)(args, tuning, pool);
 }
 
-void ListMatrices(DequantizeMxMatricesArgs& args, OperandList& operands) {
-  for (auto& matrix : operands.CopyArray(args.matrices, args.count))
-    AddMatrix(operands, matrix, args.value_dtype, args.format.element);
+void DequantizeMatrices(const DequantizeMxMatricesArgs& args, const CpuTuning& tuning,
+                        ThreadPool& pool) {
+  (IsMx(args.format) ? cpu::DequantizeMxMatrices : cpu::DequantizeBlocks)(args, tuning, pool);
 }
 
 }  // namespace
 
-constinit const Kernel<QuantizeMxArgs> kQuantizeMxKernel = {
-    "quantize_mx", reference::QuantizeMx, NeverFails<cpu::QuantizeMxRows>, ListRows, CheckFormat};
+constinit const Kernel<QuantizeMxArgs> kQuantizeMxKernel = {"quantize_mx", reference::QuantizeMx,
+                                                            NeverFails<cpu::QuantizeMxRows>,
+                                                            ListRows, RequirePlainMx};
 constinit const Kernel<DequantizeMxArgs> kDequantizeMxKernel = {
     "dequantize_mx", reference::DequantizeMx, NeverFails<cpu::DequantizeMxRows>, ListRows,
-    CheckFormat};
+    RequirePlainMx};
 constinit const Kernel<QuantizeMxMatricesArgs> kQuantizeMxMatricesKernel = {
-    "quantize_mx_matrices", reference::QuantizeMxMatrices, NeverFails<cpu::QuantizeMxMatrices>,
-    ListMatrices, CheckFormat};
+    "quantize_mx_matrices", reference::QuantizeMxMatrices, NeverFails<QuantizeMatrices>,
+    ListMatrices};
 constinit const Kernel<DequantizeMxMatricesArgs> kDequantizeMxMatricesKernel = {
-    "dequantize_mx_matrices", reference::DequantizeMxMatrices,
-    NeverFails<cpu::DequantizeMxMatrices>, ListMatrices, CheckFormat};
-constinit const Kernel<RaggedMxArgs> kRaggedMxKernel = {.name = "ragged_mx", .check = CheckFormat};
+    "dequantize_mx_matrices", reference::DequantizeMxMatrices, NeverFails<DequantizeMatrices>,
+    ListMatrices};
+constinit const Kernel<LargestMagnitudesArgs> kLargestMagnitudesKernel = {
+    "largest_magnitudes", reference::LargestMagnitudes, NeverFails<cpu::LargestMagnitudes>,
+    ListMatrices};
+constinit const Kernel<RaggedMxArgs> kRaggedMxKernel = {.name = "ragged_mx",
+                                                        .check = RequirePlainMx};
 
 }  // namespace stridewise

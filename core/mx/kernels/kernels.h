@@ -1,4 +1,4 @@
-// The kernels of the MX formats. args.h says what each computes.
+// The kernels of the block formats. args.h says what each computes.
 
 #ifndef STRIDEWISE_CORE_MX_KERNELS_KERNELS_H_
 #define STRIDEWISE_CORE_MX_KERNELS_KERNELS_H_
@@ -12,6 +12,7 @@ extern const Kernel<QuantizeMxArgs> kQuantizeMxKernel;
 extern const Kernel<DequantizeMxArgs> kDequantizeMxKernel;
 extern const Kernel<QuantizeMxMatricesArgs> kQuantizeMxMatricesKernel;
 extern const Kernel<DequantizeMxMatricesArgs> kDequantizeMxMatricesKernel;
+extern const Kernel<LargestMagnitudesArgs> kLargestMagnitudesKernel;
 extern const Kernel<RaggedMxArgs> kRaggedMxKernel;
 
 }  // namespace stridewise

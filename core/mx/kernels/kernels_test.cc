@@ -131,17 +131,14 @@ TEST(MxKernels, DequantizesEveryCodeAmongPlainOnes) {
   }
 }
 
-TEST(MxKernels, RefuseAnotherFormatByName) {
-  const BlockFormat other{MxElement::kE2M1, {1, 16}, kFloat8E4M3};
-  const auto refusal = Fails(absl::StatusCode::kUnimplemented,
-                             "not for uint8 data in blocks of 1 x 16 with float8_e4m3fn scales");
+TEST(MxKernels, ThoseCompiledForMxRefuseAnotherFormatByName) {
+  const MxOptions other = MxOptions::For(kNvFp4);
+  const auto refusal = Fails(absl::StatusCode::kUnimplemented, "not for nvfp4");
   const Context& context = TestContext();
-  EXPECT_THAT(context.Run(kQuantizeMxKernel, {{}, {}, {}, {}, kFloat32, {other}}), refusal);
-  EXPECT_THAT(context.Run(kDequantizeMxKernel, {{}, {}, {}, {}, kFloat32, other}), refusal);
-  EXPECT_THAT(context.Run(kQuantizeMxMatricesKernel, {nullptr, 0, kFloat32, {other}}), refusal);
-  EXPECT_THAT(context.Run(kDequantizeMxMatricesKernel, {nullptr, 0, kFloat32, other}), refusal);
+  EXPECT_THAT(context.Run(kQuantizeMxKernel, {{}, {}, {}, {}, kFloat32, other}), refusal);
+  EXPECT_THAT(context.Run(kDequantizeMxKernel, {{}, {}, {}, {}, kFloat32, kNvFp4}), refusal);
   RaggedMxArgs ragged{};
-  ragged.quantization.format = other;
+  ragged.options = other;
   EXPECT_THAT(context.Run(kRaggedMxKernel, ragged), refusal);
 }
 

@@ -11,6 +11,7 @@ void QuantizeMx(const QuantizeMxArgs& args);
 void DequantizeMx(const DequantizeMxArgs& args);
 void QuantizeMxMatrices(const QuantizeMxMatricesArgs& args);
 void DequantizeMxMatrices(const DequantizeMxMatricesArgs& args);
+void LargestMagnitudes(const LargestMagnitudesArgs& args);
 
 }  // namespace stridewise::reference
 

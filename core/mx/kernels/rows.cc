@@ -47,7 +47,7 @@ void QuantizeMxRows(const QuantizeMxArgs& args, const CpuTuning& tuning, ThreadP
   ForEachMxRun(args, tuning, pool,
                [&](auto& values, auto& codes, auto& scales, int64_t blocks, Stores stores) {
                  QuantizeMxRun(codes.destination(), scales.destination(), values.Read(),
-                               args.value_dtype, blocks, args.quantization.mx_options(),
+                               args.value_dtype, blocks, args.options,
                                codes.direct() ? stores : Stores::kCached);
                  codes.Flush(stores);
                  scales.Flush(Stores::kCached);

@@ -8,6 +8,7 @@
 #include "stridewise/cuda/kernels/access.cuh"
 #include "stridewise/cuda/kernels/floats.cuh"
 #include "stridewise/cuda/kernels/locate.cuh"
+#include "stridewise/cuda/kernels/mx/codes.cuh"
 #include "stridewise/cuda/kernels/mx/kernels.h"
 #include "stridewise/cuda/kernels/mx/params.h"
 #include "stridewise/cuda/kernels/mx/tile.cuh"
@@ -16,26 +17,6 @@ namespace stridewise::cuda {
 namespace {
 
 __device__ float ScaleOf(uint8_t code) { return Float8E8M0{code}.ToFloat(); }
-
-// `scale(i)` is that of element i. Every NaN has the same bits.
-template <typename Element, int kCount, typename Scale>
-__device__ uint4 Dequantize(const uint4& codes, Scale scale, DType dtype) {
-  float values[kCount];
-  Decode<Element, kCount>(codes, values);
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) values[i] *= scale(i);
-  if constexpr (kCount == 4) {
-#pragma unroll
-    for (float& value : values) value = value == value ? value : __uint_as_float(kFloatNanBits);
-    return PackFloats(values);
-  } else if (dtype == DType::kBFloat16) {
-    return PackPairs<16, kCount>(
-        values, [](float low, float high) { return EncodePairWithPlainNan<BFloat16>(low, high); });
-  } else {
-    return PackPairs<16, kCount>(
-        values, [](float low, float high) { return EncodePairWithPlainNan<Float16>(low, high); });
-  }
-}
 
 template <int kCount>
 __global__ void __launch_bounds__(kThreads) DequantizeRows(const __grid_constant__ MxRowsParams p) {

@@ -1,4 +1,4 @@
-// The CUDA kernels of the MX formats.
+// The CUDA kernels of the block formats.
 
 #ifndef STRIDEWISE_CUDA_KERNELS_MX_KERNELS_H_
 #define STRIDEWISE_CUDA_KERNELS_MX_KERNELS_H_
@@ -15,6 +15,9 @@ struct MxFunctions {
   Function<MxRowsParams> dequantize_rows[2];
   Function<MxTilesParams> dequantize_tiles[2];
   Function<RaggedPlanParams> plan_ragged;
+  Function<SquaresParams> measure_squares;
+  Function<SquaresParams> quantize_squares;
+  Function<SquaresParams> dequantize_squares[2];
 };
 
 void SetQuantizeFunctions(ForGpu, MxFunctions& functions);
@@ -23,6 +26,8 @@ void SetDequantizeFunctions(ForGpu, MxFunctions& functions);
 void SetDequantizeFunctions(ForHost, MxFunctions& functions);
 void SetRaggedFunctions(ForGpu, MxFunctions& functions);
 void SetRaggedFunctions(ForHost, MxFunctions& functions);
+void SetSquareFunctions(ForGpu, MxFunctions& functions);
+void SetSquareFunctions(ForHost, MxFunctions& functions);
 
 void AddLaunchers(const MxFunctions& functions, KernelTable& table);
 
@@ -32,6 +37,7 @@ void AddMxKernels(Build build, KernelTable& table) {
   SetQuantizeFunctions(build, functions);
   SetDequantizeFunctions(build, functions);
   SetRaggedFunctions(build, functions);
+  SetSquareFunctions(build, functions);
   AddLaunchers(functions, table);
 }
 

@@ -1,4 +1,4 @@
-// The host's half of the MX formats: it picks the kernel and its grid.
+// The host's half of the block formats: it picks the kernel and its grid.
 
 #include <cstddef>
 #include <cstdint>
@@ -42,8 +42,8 @@ MxRowsParams PlanRows(const Launcher& launcher, const Args& args, MxOptions opti
 
 template <typename Byte>
 MxMatrixBytes<std::byte> Mutable(const MxMatrixBytes<Byte>& form) {
-  return {Mutable(form.codes), form.row_stride, form.col_stride, Mutable(form.scales),
-          form.scale_map};
+  return {Mutable(form.codes),  form.row_stride, form.col_stride,
+          Mutable(form.scales), form.scale_map,  Mutable(form.tensor_scale)};
 }
 
 const Function<MxTilesParams>& TileKernel(const Launcher& launcher, bool quantize,
@@ -53,32 +53,91 @@ const Function<MxTilesParams>& TileKernel(const Launcher& launcher, bool quantiz
 }
 
 template <typename Args>
-absl::Status LaunchMatrices(const Launcher& launcher, const Args& args, bool quantize,
-                            MxOptions options) {
-  if (args.count == 0) return absl::OkStatus();
+std::vector<MxJob> JobsOf(const Args& args) {
   std::vector<MxJob> jobs;
-  std::vector<uint32_t> starts = {0};
-  int64_t tiles = 0;
   for (const auto& matrix : absl::MakeSpan(args.matrices, args.count)) {
     jobs.push_back({matrix.rows, matrix.cols, Mutable(matrix.values), matrix.row_stride,
-                    matrix.col_stride, Mutable(matrix.rowwise), Mutable(matrix.columnwise)});
-    tiles += MxTileCount(matrix.rows, matrix.cols);
-    starts.push_back(static_cast<uint32_t>(tiles));
+                    matrix.col_stride, Mutable(matrix.rowwise), Mutable(matrix.columnwise),
+                    matrix.amax});
   }
-  SW_RETURN_IF_ERROR(CheckTileCount(tiles));
+  return jobs;
+}
 
-  MxTilesParams params{nullptr,          nullptr, static_cast<int>(jobs.size()),
-                       args.value_dtype, options, jobs[0]};
-  Buffer uploaded;
+// Jobs as a kernel reads them, cut into tiles or squares.
+struct JobList {
+  MxTilesParams params;
+  int64_t pieces;
+  Buffer uploaded = {};
+};
+
+// There is at least one job.
+absl::StatusOr<JobList> ListJobs(const Launcher& launcher, const std::vector<MxJob>& jobs,
+                                 int64_t (*count)(int64_t rows, int64_t cols), DType value_dtype,
+                                 const MxOptions& options) {
+  JobList list{{nullptr, nullptr, static_cast<int>(jobs.size()), value_dtype, options, jobs[0]}, 0};
+  std::vector<uint32_t> starts = {0};
+  for (const MxJob& job : jobs) {
+    list.pieces += count(job.rows, job.cols);
+    starts.push_back(static_cast<uint32_t>(list.pieces));
+  }
+  SW_RETURN_IF_ERROR(CheckTileCount(list.pieces));
   if (jobs.size() > 1) {
     Table table;
     const int64_t offsets[] = {table.Add(jobs), table.Add(starts)};
-    SW_ASSIGN_OR_RETURN(uploaded, launcher.queue->UploadTable(table.bytes()));
-    params.jobs = At<MxJob>(uploaded, offsets[0]);
-    params.starts = At<uint32_t>(uploaded, offsets[1]);
+    SW_ASSIGN_OR_RETURN(list.uploaded, launcher.queue->UploadTable(table.bytes()));
+    list.params.jobs = At<MxJob>(list.uploaded, offsets[0]);
+    list.params.starts = At<uint32_t>(list.uploaded, offsets[1]);
   }
-  return launcher.Launch(TileKernel(launcher, quantize, args.value_dtype), CeilDiv(tiles, kWarps),
-                         params);
+  return list;
+}
+
+template <typename Args>
+absl::Status LaunchMatrices(const Launcher& launcher, const Args& args, bool quantize,
+                            MxOptions options) {
+  if (args.count == 0) return absl::OkStatus();
+  SW_ASSIGN_OR_RETURN(const JobList list,
+                      ListJobs(launcher, JobsOf(args), MxTileCount, args.value_dtype, options));
+  return launcher.Launch(TileKernel(launcher, quantize, args.value_dtype),
+                         CeilDiv(list.pieces, kWarps), list.params);
+}
+
+absl::Status LaunchSquares(const Launcher& launcher, const Function<SquaresParams>& function,
+                           const std::vector<MxJob>& jobs, DType value_dtype,
+                           const MxOptions& options, BlockShape measured = kBlockMatrix,
+                           bool finite_only = false) {
+  if (jobs.empty()) return absl::OkStatus();
+  SW_ASSIGN_OR_RETURN(const JobList list,
+                      ListJobs(launcher, jobs, SquareCount, value_dtype, options));
+  return launcher.Launch(function, list.pieces, SquaresParams{list.params, measured, finite_only},
+                         kSquareThreads);
+}
+
+// A whole row or column spans many squares, so its maximum takes a launch of its own.
+absl::Status QuantizeWholeLines(const Launcher& launcher, const QuantizeMxMatricesArgs& args,
+                                MxDirection direction) {
+  const bool rowwise = direction == MxDirection::kRowwise;
+  std::vector<MxJob> jobs = JobsOf(args);
+  std::erase_if(jobs, [&](const MxJob& job) {
+    return (rowwise ? job.rowwise : job.columnwise).codes == nullptr;
+  });
+  if (jobs.empty()) return absl::OkStatus();
+  const auto bytes = [&](const MxJob& job) {
+    return (rowwise ? job.rows : job.cols) * sizeof(float);
+  };
+  size_t total = 0;
+  for (const MxJob& job : jobs) total += bytes(job);
+  SW_ASSIGN_OR_RETURN(const Buffer maxima,
+                      launcher.queue->UploadTable(std::vector<std::byte>(total)));
+  std::byte* next = maxima.data();
+  for (MxJob& job : jobs) {
+    (rowwise ? job.columnwise : job.rowwise) = {};
+    job.amax = std::exchange(next, next + bytes(job));
+  }
+  SW_RETURN_IF_ERROR(LaunchSquares(launcher, launcher.functions.measure_squares, jobs,
+                                   args.value_dtype, args.options,
+                                   args.options.format().BlockIn(direction)));
+  return LaunchSquares(launcher, launcher.functions.quantize_squares, jobs, args.value_dtype,
+                       args.options);
 }
 
 // The loop as matrices, if their values are transposed: only tiles read those by vectors. Else
@@ -118,10 +177,10 @@ absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxArgs& args) {
   if (const auto matrices = TransposedMatrices(args); !matrices.empty()) {
     return LaunchMatrices(launcher,
                           QuantizeMxMatricesArgs{matrices.data(), std::ssize(matrices),
-                                                 args.value_dtype, args.quantization},
-                          /*quantize=*/true, args.quantization.mx_options());
+                                                 args.value_dtype, args.options},
+                          /*quantize=*/true, args.options);
   }
-  const MxRowsParams params = PlanRows(launcher, args, args.quantization.mx_options());
+  const MxRowsParams params = PlanRows(launcher, args, args.options);
   const int64_t size = ElementSize(args.value_dtype);
   const int64_t items_to_block = kMxBlockSize * size / kQuantizeItemBytes;
   return launcher.Launch(launcher.functions.quantize_rows[Log2(size) - 1],
@@ -139,11 +198,27 @@ absl::Status LaunchMx(const Launcher& launcher, const DequantizeMxArgs& args) {
 }
 
 absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxMatricesArgs& args) {
-  return LaunchMatrices(launcher, args, /*quantize=*/true, args.quantization.mx_options());
+  if (IsPlainMx(args.options))
+    return LaunchMatrices(launcher, args, /*quantize=*/true, args.options);
+  if (args.options.block != kBlockRow) {
+    return LaunchSquares(launcher, launcher.functions.quantize_squares, JobsOf(args),
+                         args.value_dtype, args.options);
+  }
+  SW_RETURN_IF_ERROR(QuantizeWholeLines(launcher, args, MxDirection::kRowwise));
+  return QuantizeWholeLines(launcher, args, MxDirection::kColumnwise);
 }
 
 absl::Status LaunchMx(const Launcher& launcher, const DequantizeMxMatricesArgs& args) {
-  return LaunchMatrices(launcher, args, /*quantize=*/false, {args.format.element});
+  const MxOptions options = MxOptions::For(args.format);
+  if (IsMx(args.format)) return LaunchMatrices(launcher, args, /*quantize=*/false, options);
+  return LaunchSquares(
+      launcher, launcher.functions.dequantize_squares[Log2(ElementSize(args.value_dtype)) - 1],
+      JobsOf(args), args.value_dtype, options);
+}
+
+absl::Status LaunchMx(const Launcher& launcher, const LargestMagnitudesArgs& args) {
+  return LaunchSquares(launcher, launcher.functions.measure_squares, JobsOf(args), args.value_dtype,
+                       {}, kBlockMatrix, args.finite_only);
 }
 
 absl::Status LaunchMx(const Launcher& launcher, const RaggedMxArgs& args) {
@@ -167,7 +242,7 @@ absl::Status LaunchMx(const Launcher& launcher, const RaggedMxArgs& args) {
                                                    plan.starts,
                                                    static_cast<int>(job_count),
                                                    args.value_dtype,
-                                                   args.quantization.mx_options(),
+                                                   args.options,
                                                    {}}));
   return launcher.queue->CheckLater(
       table.data() + bad_offset, sizeof(BadEnd),
@@ -187,6 +262,7 @@ void AddLaunchers(const MxFunctions& functions, KernelTable& table) {
   table.Add<DequantizeMxArgs>(functions, LaunchMx);
   table.Add<QuantizeMxMatricesArgs>(functions, LaunchMx);
   table.Add<DequantizeMxMatricesArgs>(functions, LaunchMx);
+  table.Add<LargestMagnitudesArgs>(functions, LaunchMx);
   table.Add<RaggedMxArgs>(functions, LaunchMx);
 }
 

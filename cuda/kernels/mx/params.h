@@ -1,4 +1,4 @@
-// The parameters of the kernels in quantize.cu and dequantize.cu. Both directions take the same, so
+// The parameters of the kernels in this folder. Both directions take the same, so
 // no pointer is const.
 
 #ifndef STRIDEWISE_CUDA_KERNELS_MX_PARAMS_H_
@@ -51,6 +51,24 @@ struct MxTilesParams {
   DType value_dtype;
   MxOptions options;
   MxJob only;
+};
+
+// Any block format goes by squares, of which a block of threads takes one. A square holds whole
+// blocks of the format, unless those are whole rows or matrices.
+inline constexpr int kSquareSide = 128;
+inline constexpr int kSquareThreads = kSquareSide / kMxTileRows * (kSquareSide / kMxTileCols) * 32;
+
+SW_HOST_DEVICE constexpr int64_t SquareCount(int64_t rows, int64_t cols) {
+  return BlockCount(rows, kSquareSide) * BlockCount(cols, kSquareSide);
+}
+
+// The `starts` of the list count squares. To quantize blocks that are whole rows, a job has one
+// form, and its `amax` is an array with an entry for each block.
+struct SquaresParams {
+  MxTilesParams list;
+  // For the kernel that raises `amax`: the blocks that it has entries for.
+  BlockShape measured = kBlockMatrix;
+  bool finite_only = false;
 };
 
 // What is wrong with the first bad end.

@@ -3,62 +3,24 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 
 #include "stridewise/core/numeric/mx_block.h"
 #include "stridewise/cuda/kernels/access.cuh"
 #include "stridewise/cuda/kernels/floats.cuh"
 #include "stridewise/cuda/kernels/locate.cuh"
+#include "stridewise/cuda/kernels/mx/codes.cuh"
 #include "stridewise/cuda/kernels/mx/kernels.h"
 #include "stridewise/cuda/kernels/mx/params.h"
 #include "stridewise/cuda/kernels/mx/tile.cuh"
+#include "stridewise/cuda/kernels/mx/tile_part.cuh"
 
 namespace stridewise::cuda {
 namespace {
-
-constexpr int kStrip = 16;
-using Strip = float[kStrip];
-
-// A short strip ends in zeros. `kSize` is that of `dtype`.
-template <int kSize, int kStrips, int kLength>
-__device__ void LoadStripsOf(const Run (&strips)[kStrips], int64_t stride, DType dtype,
-                             float (&values)[kStrips][kLength]) {
-  constexpr int kPerVector = kVectorBytes / kSize;
-  constexpr int kVectors = kLength / kPerVector;
-  Run runs[kStrips * kVectors];
-#pragma unroll
-  for (int i = 0; i < kStrips * kVectors; ++i) {
-    const Run& strip = strips[i / kVectors];
-    const int skipped = i % kVectors * kPerVector;
-    runs[i] = {strip.first + skipped * stride, max(0, min(strip.count - skipped, kPerVector))};
-  }
-  uint4 held[kStrips * kVectors];
-  LoadRuns(runs, {stride, kSize, kVectorBytes}, held);
-#pragma unroll
-  for (int i = 0; i < kStrips * kVectors; ++i) {
-    DecodeValues<kPerVector>(held[i], dtype, &values[i / kVectors][i % kVectors * kPerVector]);
-  }
-}
-
-// The branch lets the compiler decode with a constant type.
-template <int kSize, int kStrips, int kLength>
-__device__ void LoadStrips(const Run (&strips)[kStrips], int64_t stride, DType dtype,
-                           float (&values)[kStrips][kLength]) {
-  if constexpr (kSize == 4) {
-    LoadStripsOf<kSize>(strips, stride, DType::kFloat32, values);
-  } else if (dtype == DType::kBFloat16) {
-    LoadStripsOf<kSize>(strips, stride, DType::kBFloat16, values);
-  } else {
-    LoadStripsOf<kSize>(strips, stride, DType::kFloat16, values);
-  }
-}
 
 // QuantizeMxBlock, in pieces that several lanes can share.
 template <typename Element>
 class Quantizer {
  public:
-  static constexpr int kBits = Element::kSignShift + 1;
-
   __device__ explicit Quantizer(MxOptions options)
       : rounding_(options.rounding),
         whole_block_(options.non_finite == MxNonFinite::kWholeBlock),
@@ -78,12 +40,11 @@ class Quantizer {
 
   __device__ uint32_t Scale(uint32_t largest_key) const {
     const uint32_t bits = (max(largest_key, bias_) - bias_) / 2;
-    if (bits < kFloatInfinityBits) return ChooseMxScale<Element>(bits, rounding_).bits;
-    return whole_block_ || bits > kFloatInfinityBits ? 255 : 254;
+    return MxScaleOf<Element>(bits, rounding_, whole_block_).bits;
   }
 
   __device__ static float Inverse(uint32_t scale) {
-    return Float8E8M0{static_cast<uint8_t>(254 - scale)}.ToFloat();
+    return MxInverse(Float8E8M0{static_cast<uint8_t>(scale)});
   }
 
   // Stores the codes of the first `count` values. `inverse(i)` is the factor of value i, and none
@@ -95,19 +56,7 @@ class Quantizer {
     float scaled[kLength];
 #pragma unroll
     for (int i = 0; i < kLength; ++i) scaled[i] = values[i] * inverse(i);
-    uint4 packed;
-    if constexpr (std::is_same_v<Element, Float4E2M1>) {
-      // A NaN among the values has made their scale NaN, and the code for that is 0.
-      if (nan_scale) {
-#pragma unroll
-        for (float& value : scaled) value = value == value ? value : 0;
-      }
-      packed = {EncodeEightE2M1(scaled), EncodeEightE2M1(scaled + 8), 0, 0};
-    } else {
-      packed = PackPairs<kBits, kLength>(
-          scaled, [](float low, float high) { return EncodePairSaturating<Element>(low, high); });
-    }
-    StoreRun(codes, count * kBits / 8, {stride, 1, kLength * kBits / 8}, packed);
+    StoreScaled<Element>(codes, stride, count, scaled, nan_scale);
   }
 
  private:
@@ -171,74 +120,6 @@ __global__ void __launch_bounds__(kThreads, 6)
     case MxElement::kE2M1:  // Those go by tiles.
       __builtin_unreachable();
   }
-}
-
-// In a tile, 4 lanes lie across and 8 down, and each has a strip in 4 rows. Those are 8 apart, or
-// neighbours if the values are transposed.
-constexpr int kLanesAcross = kMxTileCols / kStrip;
-constexpr int kLanesDown = kWarpLanes / kLanesAcross;
-constexpr int kTileStrips = kMxTileRows / kLanesDown;
-
-struct TilePart {
-  __device__ int64_t Row(int i) const { return row + i * row_gap; }
-  __device__ int Count(int i) const { return Row(i) < rows ? count : 0; }
-
-  template <typename Element>
-  __device__ std::byte* Codes(const MxMatrixBytes<std::byte>& out, int i) const {
-    return out.codes + Row(i) * out.row_stride +
-           col * Quantizer<Element>::kBits / 8 * out.col_stride;
-  }
-
-  int64_t row;  // Of the first strip.
-  int row_gap;
-  int64_t col;
-  int64_t rows;  // Of the matrix.
-  int count;     // The columns that exist.
-  Strip values[kTileStrips];
-};
-
-// The lane's 4 values of each column are one run.
-template <int kSize>
-__device__ void LoadTransposedOf(const MxJob& job, int rows, DType dtype, TilePart& part) {
-  Run runs[kStrip];
-#pragma unroll
-  for (int c = 0; c < kStrip; ++c) {
-    runs[c] = {job.values + part.row * kSize + (part.col + c) * job.col_stride,
-               c < part.count ? rows : 0};
-  }
-  uint4 held[kStrip];
-  LoadRuns(runs, {kSize, kSize, kTileStrips * kSize}, held);
-#pragma unroll
-  for (int c = 0; c < kStrip; ++c) {
-    float column[kTileStrips];
-    DecodeValues<kTileStrips>(held[c], dtype, column);
-#pragma unroll
-    for (int i = 0; i < kTileStrips; ++i) part.values[i][c] = column[i];
-  }
-}
-
-__device__ void LoadPart(const MxTile& tile, DType dtype, TilePart& part) {
-  const MxJob& job = *tile.job;
-  const bool transposed = IsTransposed(job, dtype);
-  part.row = tile.row + LaneId() / kLanesAcross * (transposed ? kTileStrips : 1);
-  part.row_gap = transposed ? 1 : kLanesDown;
-  part.col = tile.col + LaneId() % kLanesAcross * kStrip;
-  part.rows = job.rows;
-  part.count = CountBefore(job.cols, part.col, kStrip);
-  if (transposed) {
-    const int rows = tile.spare() ? 0 : CountBefore(job.rows, part.row, kTileStrips);
-    if (dtype == DType::kFloat32) return LoadTransposedOf<4>(job, rows, DType::kFloat32, part);
-    if (dtype == DType::kBFloat16) return LoadTransposedOf<2>(job, rows, DType::kBFloat16, part);
-    return LoadTransposedOf<2>(job, rows, DType::kFloat16, part);
-  }
-  Run strips[kTileStrips];
-#pragma unroll
-  for (int i = 0; i < kTileStrips; ++i) {
-    strips[i] = {job.values + part.Row(i) * job.row_stride + part.col * job.col_stride,
-                 tile.spare() ? 0 : part.Count(i)};
-  }
-  if (dtype == DType::kFloat32) return LoadStrips<4>(strips, job.col_stride, dtype, part.values);
-  LoadStrips<2>(strips, job.col_stride, dtype, part.values);
 }
 
 template <typename Element>
@@ -314,7 +195,7 @@ __global__ void __launch_bounds__(kThreads) QuantizeTiles(const __grid_constant_
   if (tile.job == nullptr) return;
   const MxJob& job = *tile.job;
   TilePart part;
-  LoadPart(tile, p.value_dtype, part);
+  LoadPart(tile, tile.spare(), p.value_dtype, part);
 
   const auto quantize = [&](const auto& quantizer) {
     if (job.rowwise.codes != nullptr) QuantizeRowwise(quantizer, part, job.rowwise);

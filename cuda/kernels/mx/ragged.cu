@@ -51,9 +51,9 @@ __global__ void __launch_bounds__(kWarpLanes)
     job.rows = max(min(given, rows), row) - row;
     job.values += row * job.row_stride;
     Narrow(job.rowwise, job, row, spare, MxDirection::kRowwise, args.rowwise_layout,
-           args.quantization.format.block, rowwise_scales);
+           args.options.block, rowwise_scales);
     Narrow(job.columnwise, job, row, spare, MxDirection::kColumnwise, args.columnwise_layout,
-           args.quantization.format.block, columnwise_scales);
+           args.options.block, columnwise_scales);
     const int64_t start = SumBefore(MxTileCount(job.rows, job.cols), tiles_so_far);
     if (member > args.members) continue;
     p.jobs[member] = job;

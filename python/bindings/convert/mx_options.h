@@ -1,8 +1,11 @@
-// The MX options, which Python spells as strings.
+// The options of quantizing, which Python spells as strings.
 
 #ifndef STRIDEWISE_PYTHON_BINDINGS_CONVERT_MX_OPTIONS_H_
 #define STRIDEWISE_PYTHON_BINDINGS_CONVERT_MX_OPTIONS_H_
 
+#include <array>
+#include <cstddef>
+#include <optional>
 #include <string_view>
 
 #include "stridewise/core/ops/mx.h"
@@ -14,6 +17,8 @@ namespace stridewise::python {
 using Element = Like<MxElement>;
 using Rounding = Like<MxRounding>;
 using NonFinite = Like<MxNonFinite>;
+using Format = Like<BlockFormat>;
+using Recipe = Like<MxRecipe>;
 using Direction = Like<MxDirection>;
 using ScaleLayout = Like<MxScaleLayout>;
 
@@ -30,7 +35,8 @@ struct Option<MxRounding> {
   static constexpr Choice<MxRounding> kChoices[] = {{"rceil", MxRounding::kRceil},
                                                     {"floor", MxRounding::kFloor},
                                                     {"ceil", MxRounding::kCeil},
-                                                    {"even", MxRounding::kEven}};
+                                                    {"even", MxRounding::kEven},
+                                                    {"search", MxRounding::kSearch}};
 };
 
 template <>
@@ -55,6 +61,58 @@ struct Option<MxScaleLayout> {
                                                        {"swizzled", MxScaleLayout::kSwizzled}};
 };
 
+template <>
+struct Option<BlockFormat> {
+  static constexpr std::string_view kName = "format";
+  static constexpr auto kChoices = [] {
+    std::array<Choice<BlockFormat>, std::size(kBlockFormats)> choices{};
+    for (size_t i = 0; i < choices.size(); ++i) {
+      choices[i] = {kBlockFormats[i].name, kBlockFormats[i].format};
+    }
+    return choices;
+  }();
+};
+
+template <>
+struct Option<MxRecipe> {
+  static constexpr std::string_view kName = "recipe";
+  static constexpr auto kChoices = [] {
+    using enum MxRecipe;
+    const auto named = [](MxRecipe recipe) {
+      return Choice<MxRecipe>{MxRecipeName(recipe), recipe};
+    };
+    return std::array{named(kDefault),           named(kTorchao),      named(kCompressedTensors),
+                      named(kTransformerEngine), named(kTransformers), named(kDeepSeek)};
+  }();
+};
+
+// What every function that quantizes takes. `element` names an MX format.
+inline MxOptions OptionsOf(std::optional<Format> format, std::optional<Element> element,
+                           Rounding rounding, NonFinite non_finite, Recipe recipe,
+                           std::optional<Like<double>> amax = {}, bool per_matrix = false) {
+  if (format && element && format->value.element != element->value) {
+    Raise(InvalidArgument("the elements of ", format->value, " are not ", NameOf(element->value)));
+  }
+  const MxOptions options{
+      element ? element->value : MxElement::kE4M3, rounding, non_finite, recipe, per_matrix,
+      amax ? static_cast<float>(amax->value) : 0};
+  return format ? options.With(*format) : options;
+}
+
+inline Like<double> ParseReal(nb::handle object) {
+  const double value = PyFloat_AsDouble(object.ptr());
+  if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return {value};
+}
+
+// One scale stands for all of `sizes`, and sizes of 1 that follow them are dropped. Anything else
+// is left for the caller's check to refuse.
+inline Tensor Spread(const Tensor& scale, IntSpan sizes) {
+  if (scale.numel() == 1) return OrRaise(scale.Squeeze().Expand(sizes));
+  const bool fits = scale.rank() > std::ssize(sizes) && scale.sizes().first(sizes.size()) == sizes;
+  return fits ? scale.View(sizes).value_or(scale) : scale;
+}
+
 }  // namespace stridewise::python
 
 namespace nanobind::detail {
@@ -62,6 +120,21 @@ namespace nanobind::detail {
 template <>
 struct type_caster<swp::Like<sw::MxElement>> : swp::OptionCaster<sw::MxElement> {
   static constexpr auto Name = const_name("stridewise._typing.MxElement");
+};
+
+template <>
+struct type_caster<swp::Format> : swp::OptionCaster<sw::BlockFormat> {
+  static constexpr auto Name = const_name("stridewise._typing.BlockFormat");
+};
+
+template <>
+struct type_caster<swp::Recipe> : swp::OptionCaster<sw::MxRecipe> {
+  static constexpr auto Name = const_name("stridewise._typing.MxRecipe");
+};
+
+template <>
+struct type_caster<swp::Like<double>> : swp::ParsingCaster<swp::Like<double>, swp::ParseReal> {
+  static constexpr auto Name = const_name("typing.SupportsFloat");
 };
 
 template <>
