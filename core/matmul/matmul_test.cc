@@ -167,9 +167,9 @@ TEST(ScaledMm, NamesWhatIsWrong) {
   EXPECT_THAT(ScaledMm(TestContext(), Counting({2, 2}), x, one, one),
               Fails(kInvalidArgument, "scaled_mm: a: must be float8"));
   EXPECT_THAT(ScaledMm(TestContext(), x, x, one, Full({2, 1}, 1)),
-              Fails(kInvalidArgument, "scale_b: needs one element or sizes (1, 2)"));
+              Fails(kInvalidArgument, "b: its scale needs one element or sizes (1, 2)"));
   EXPECT_THAT(ScaledMm(TestContext(), x, x, one, Full({1}, 1, kUInt8)),
-              Fails(kInvalidArgument, "both scales or neither"));
+              Fails(kInvalidArgument, "both scales must be float32, both MX"));
   EXPECT_THAT(ScaledMm(TestContext(), x, x, one, one, {.bias = Counting({3})}),
               Fails(kInvalidArgument, "bias:"));
 }

@@ -1,4 +1,5 @@
 #include <cstdint>
+#include <utility>
 
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/matmul/matmul.h"
@@ -27,7 +28,7 @@ absl::Status CheckFp8(const Tensor& data) {
 }
 
 // Gives `mx`, in which K is last, the format that its scales imply.
-absl::Status InferFormat(const Context& context, MxTensor& mx) {
+absl::Status InferFormat(const Context& context, MxTensor& mx, bool transposed) {
   if (mx.scales.dtype() != DType::kFloat32) {
     if (mx.scales.rank() == 1) mx.scale_layout = MxScaleLayout::kSwizzled;
     if (mx.scales.dtype() != DType::kFloat8E4M3) return absl::OkStatus();
@@ -41,10 +42,14 @@ absl::Status InferFormat(const Context& context, MxTensor& mx) {
     mx.format = Fp8Format(block, DType::kFloat32, mx.element());
     if (mx.Check().ok()) return absl::OkStatus();
   }
-  return InvalidArgument("with K last, data of sizes ", FormatInts(mx.data.sizes()),
-                         " needs one scale, or one for each row, each 1 x 128 or each 128 x 128, "
-                         "not scales of ",
-                         FormatInts(mx.scales.sizes()));
+  const auto sizes = [&](BlockShape block) {
+    IntVector wanted =
+        *MxScaleSizes(mx.data.sizes(), mx.direction, mx.scale_layout, Fp8Format(block));
+    if (transposed) std::swap(wanted[0], wanted[1]);
+    return FormatInts(wanted);
+  };
+  return InvalidArgument("its scale needs one element or sizes ", sizes(kBlockRow), ", or ",
+                         sizes(kBlock1x128), " or ", sizes(kBlock128x128), " for blocks of 128");
 }
 
 // `data` with its scales if they belong to blocks. `depth_dim` is where K lies in it.
@@ -60,7 +65,7 @@ absl::StatusOr<MatmulOperand> OperandOf(const Context& context, const Tensor& da
     mx.data = *data.Transpose(0, 1);
     if (scale.rank() == 2) mx.scales = *scale.Transpose(0, 1);
   }
-  SW_RETURN_IF_ERROR(InferFormat(context, mx));
+  SW_RETURN_IF_ERROR(InferFormat(context, mx, depth_dim == 0));
   if (depth_dim == 1) {
     SW_RETURN_IF_ERROR(mx.Check());
     return mx;

@@ -115,10 +115,10 @@ TEST(Mx, TakesMoreMatricesThanOneKernelCall) {
 TEST(Mx, StoresItsFormat) {
   const Context& context = TestContext();
   for (const auto& [name, format] : kBlockFormats) {
-    const MxTensor mx = Ok(QuantizeMx(context, Counting({2, 32}), {format.element}));
+    const MxTensor mx = Ok(QuantizeMx(context, Counting({2, 32}), MxOptions::For(format)));
     EXPECT_EQ(mx.format, format) << name;
-    EXPECT_EQ(Ok(ConvertMxScales(context, mx, MxScaleLayout::kSwizzled)).format, format) << name;
-    EXPECT_EQ((MxTensor{mx.data, mx.scales}.format), format) << name;  // The default.
+    EXPECT_EQ(Ok(ConvertMxScales(context, mx, MxScaleLayout::kCompact)).format, format) << name;
+    EXPECT_EQ((MxTensor{mx.data, mx.scales}.format), MxFormat(format.element)) << name;
   }
 }
 
