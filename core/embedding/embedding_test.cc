@@ -340,6 +340,19 @@ TEST(Lookup, Pools) {
               ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 0, 2, 4, 6));
 }
 
+TEST(Lookup, IgnoresIndicesFromTheLastOffsetOn) {
+  const EmbeddingTables tables = ThreeRows();
+  for (const BoundsCheck check : {BoundsCheck::kError, BoundsCheck::kRepair}) {
+    int64_t repairs = -1;
+    EXPECT_THAT(
+        Pool(tables, {1, 2, 99}, {0, 1}, {Pooling::kMean, Floats({3}, {1, 5, 5}), check, &repairs}),
+        ElementsAre(4, 5, 6, 7));
+    EXPECT_EQ(repairs, 0);
+    EXPECT_THAT(Pool(tables, {1, 2}, {0, 1}, {Pooling::kNone, {}, check}),
+                ElementsAre(4, 5, 6, 7, 0, 0, 0, 0));
+  }
+}
+
 TEST(Lookup, PrunedRowsCountInAMean) {
   const EmbeddingTables pruned = Ok(ThreeRows().WithIndexRemapping(context, {Ints({2, -1, 0, 1})}));
   EXPECT_THAT(Pool(pruned, {0, 1, 2, -1}, {0, 4}, {Pooling::kMean}),
@@ -362,7 +375,8 @@ TEST(Lookup, BadInputIsAnErrorAndWritesNothing) {
   EXPECT_THAT(into(Ints({1, 3}), Ints({0, 1, 2})), Fails(kOutOfRange, "index 3 at position 1"));
   EXPECT_THAT(into(Ints({1, -2}), Ints({0, 1, 2})), Fails(kOutOfRange, "index -2"));
   EXPECT_THAT(into(Ints({1, 1}), Ints({1, 0, 2})), Fails(kInvalidArgument, "are 1 and 0"));
-  EXPECT_THAT(into(Ints({1, 1}), Ints({0, 1, 1})), Fails(kInvalidArgument, "last offset is 1"));
+  EXPECT_THAT(into(Ints({1, 1}), Ints({0, 1, 3})), Fails(kInvalidArgument, "last offset is 3"));
+  EXPECT_THAT(into(Ints({1, 1}), Ints({0, 1, 0})), Fails(kInvalidArgument, "last offset is 0"));
   EXPECT_THAT(into(Ints({1, 1}), Ints({})), Fails(kInvalidArgument, "0 offsets"));
   EXPECT_THAT(into(Ints({1, 1}), Ints({0, 2})),
               Fails(kInvalidArgument, "sizes (1, 4), not (2, 4)"));

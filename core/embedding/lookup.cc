@@ -37,10 +37,12 @@ absl::Status CheckIntegerList(absl::string_view name, const Tensor& list) {
 absl::StatusOr<int64_t> CheckOffsets(absl::Span<int64_t> offsets, int64_t indices,
                                      BoundsCheck bounds_check) {
   int64_t repairs = 0;
-  if (offsets.back() != indices) {
+  // Whatever follows a last offset that is in order is padding.
+  const int64_t least = offsets.size() == 1 ? 0 : std::max<int64_t>(offsets[offsets.size() - 2], 0);
+  if (const int64_t last = offsets.back(); last != indices && (last < least || last > indices)) {
     if (bounds_check == BoundsCheck::kError) {
-      return InvalidArgument("the last offset is ", offsets.back(), ", not the number of indices, ",
-                             indices);
+      return InvalidArgument("the last offset is ", last, ", which is not between ", least,
+                             " and the number of indices, ", indices);
     }
     offsets.back() = indices;
     ++repairs;
@@ -96,7 +98,10 @@ class Lookup {
   // written.
   absl::Status Run(const Tensor& out) const {
     if (out.empty()) return RunWithoutColumns();
-    if (!pooled()) SW_RETURN_IF_ERROR(Fill(context_, *out.Narrow(0, 0, FeatureStart(0)), 0.0));
+    if (!pooled()) {
+      SW_RETURN_IF_ERROR(Fill(context_, *out.Narrow(0, 0, FeatureStart(0)), 0.0));
+      SW_RETURN_IF_ERROR(Fill(context_, *out.Slice(0, offsets_.values.back(), sizes_[0]), 0.0));
+    }
     SW_ASSIGN_OR_RETURN(const WritePin pin, out.PinWrite(context_.stream()));
     const int64_t size = ElementSize(out.dtype());
     const int64_t row_stride = sizes_[0] == 1 ? 0 : out.strides()[0] * size;

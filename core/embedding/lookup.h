@@ -6,8 +6,9 @@
 //   SW_ASSIGN_OR_RETURN(Tensor pooled, LookupEmbeddings(context, tables, indices, offsets));
 //
 // `indices` and `offsets` are int32 or int64, of rank 1. For F features and a batch of B there are
-// F * B + 1 offsets, of which the last is the number of indices. Bag b of feature f runs from
-// offsets[f * B + b] to the next. The index -1, and one that is remapped to it, adds nothing.
+// F * B + 1 offsets. Bag b of feature f runs from offsets[f * B + b] to the next. Indices before
+// the first offset, and from the last on, are padding: they and their weights may hold anything.
+// The index -1, and one that is remapped to it, adds nothing.
 //
 // Sums are taken in float32, in the order of the indices, and rounded once to the result's type.
 // Except for NaNs, their bits do not depend on the backend, the thread count or the layout. Every
@@ -44,7 +45,8 @@ enum class Pooling : uint8_t {
 enum class BoundsCheck : uint8_t {
   // An index that names no row is OutOfRange, and offsets that break the rules InvalidArgument.
   kError,
-  // FBGEMM's results: such an index stands for 0, and offsets are clamped from first to last.
+  // FBGEMM's results: such an index stands for 0, and offsets are clamped from first to last. A
+  // last offset that is out of order or range becomes the number of indices.
   kRepair,
 };
 

@@ -191,7 +191,7 @@ Program DrawLookup(Source& source) {
   std::vector<int32_t> offsets(specs.size() * source.Pick({1, 3, 20}) + 1);
   for (size_t i = 1; i < offsets.size(); ++i)
     offsets[i] = offsets[i - 1] + static_cast<int32_t>(random.Next() % 7);
-  std::vector<int32_t> indices(offsets.back());
+  std::vector<int32_t> indices(offsets.back() + random.Next() % 3);  // Often padded.
   for (int32_t& index : indices) index = static_cast<int32_t>(random.Next() % 12) - 2;
   if (disordered)
     offsets[random.Next() % offsets.size()] += static_cast<int32_t>(source.Int(-30, 30));

@@ -75,6 +75,7 @@ Request DrawRequest(Source& source, const EmbeddingModel& model, bool one_dim) {
       request.offsets.push_back(std::ssize(request.indices));
     }
   }
+  if (random.Next() % 4 == 0) request.indices.resize(request.indices.size() + 2 + below(40), 1000);
   source.Reached("long", request.indices.size() > 300);
   if (request.pooling != Pooling::kNone && source.Bool()) {
     request.weights.resize(request.indices.size());
@@ -103,7 +104,11 @@ Answer Solve(const EmbeddingModel& model, const std::byte* buffer, Request reque
   Answer answer{pooled ? request.batch : count, pooled ? 0 : model.tables[0].dim, {}};
   for (const int64_t table : model.features) answer.cols += pooled ? model.tables[table].dim : 0;
   answer.values.resize(answer.rows * answer.cols);
-  answer.bad_offsets += std::exchange(request.offsets.back(), count) != count;
+  const size_t final_bag = std::max<size_t>(request.offsets.size(), 2) - 2;
+  if (int64_t& last = request.offsets.back();
+      last < 0 || last > count || last < request.offsets[final_bag]) {
+    answer.bad_offsets += std::exchange(last, count) != count;
+  }
   const auto repair = [&](int64_t number, int64_t limit) -> int64_t {
     if (number >= -1 && number < limit) return number;
     ++answer.bad_indices;
@@ -217,6 +222,7 @@ absl::Status EmbeddingLookupMatchesModel(Source& source) {
     return absl::OkStatus();
   }
   SW_RETURN_IF_ERROR(status);
+  source.Reached("padded", bad == 0 && request.offsets.back() < std::ssize(request.indices));
   source.Reached("repaired", bad != 0);
   source.Reached("no pooling", request.pooling == Pooling::kNone && !answer.values.empty());
   SW_CLAIM(repairs == bad, repairs, " repairs, not ", bad);
@@ -227,7 +233,7 @@ absl::Status EmbeddingLookupMatchesModel(Source& source) {
 }  // namespace
 
 SW_PROPERTY(EmbeddingLookupMatchesModel, "empty", "gaps", "negative stride", "misaligned",
-            "shared table", "remapped", "long", "no pooling", "bad offset", "bad index",
-            "repaired");
+            "shared table", "remapped", "long", "no pooling", "bad offset", "bad index", "repaired",
+            "padded");
 
 }  // namespace stridewise::proptest

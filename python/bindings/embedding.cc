@@ -296,7 +296,8 @@ void BindKernels(nb::class_<EmbeddingTables>& tables) {
                    "out: stridewise._typing.TensorLike | None = None) -> Tensor"),
            "Pools a batch of bags for every feature, into float32 (the default), bfloat16 or "
            "float16.\n\n"
-           "There are features * batch + 1 offsets. The index -1 adds nothing. Unless "
+           "There are features * batch + 1 offsets, and indices from the last on are ignored.\n"
+           "The index -1 adds nothing. Unless "
            "`bounds_check`\n"
            "is \"error\", bad indices and offsets give FBGEMM's results, and are left as they are.")
       .def(

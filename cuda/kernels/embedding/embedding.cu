@@ -134,17 +134,22 @@ __global__ void __launch_bounds__(kThreads) Lookup(const __grid_constant__ Looku
 __global__ void __launch_bounds__(kThreads) CheckOffsets(const OffsetsParams p) {
   const int64_t i = FirstItem<1>();
   if (i >= p.count) return;
-  const int64_t least = i == p.count - 1 ? p.indices : i == 0 ? 0 : p.offsets[i - 1];
+  const int64_t least = i == 0 ? 0 : p.offsets[i - 1];
   if (p.offsets[i] < least || p.offsets[i] > p.indices) atomicOr(p.disordered, 1);
 }
 
 // One warp, which has work only if the offsets are bad.
 __global__ void __launch_bounds__(kWarpLanes) RepairOffsets(const OffsetsParams p) {
   if (*p.disordered == 0) return;
+  int64_t last = p.offsets[p.count - 1];
+  if (last < 0 || last > p.indices || (p.count > 1 && last < p.offsets[p.count - 2])) {
+    last = p.indices;
+  }
+  __syncwarp();
   int64_t largest = 0;
   for (int64_t first = 0; first < p.count; first += kWarpLanes) {
     const int64_t i = first + LaneId();
-    const int64_t offset = i < p.count - 1 ? min(p.offsets[i], p.indices) : p.indices;
+    const int64_t offset = i < p.count - 1 ? min(p.offsets[i], p.indices) : last;
     const int64_t before = MaxBefore(offset, largest);
     if (i < p.count) p.offsets[i] = max(before, offset);
   }

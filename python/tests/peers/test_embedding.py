@@ -161,6 +161,23 @@ def test_repairs_are_fbgemms_but_leave_the_inputs_alone(seed):
     assert_equal(got, theirs(indices, offsets))
 
 
+@pytest.mark.parametrize("bounds_check", ["error", "warning", "ignore"])
+def test_indices_from_the_last_offset_on_are_ignored_as_in_pytorch(bounds_check):
+    weights = torch.arange(40.0).view(5, 8)
+    tables = sw.EmbeddingTables.quantize([weights], bits=32)
+    indices, offsets = torch.tensor([0, 1, 2, 4, 4, 99, -5]), torch.tensor([0, 2, 4])
+    factors = torch.tensor([1, 2, 3, 4, 5, 6, torch.nan])
+    bag = torch.nn.functional.embedding_bag
+    theirs = bag(
+        indices, weights, offsets, mode="sum", per_sample_weights=factors, include_last_offset=True
+    )
+    with warnings.catch_warnings(action="error"):
+        assert_equal(tables.lookup(indices, offsets, factors, bounds_check=bounds_check), theirs)
+        mean = tables.lookup(indices, offsets, mode="mean", bounds_check=bounds_check)
+    # PyTorch's mean would count the padding in the length of the last bag.
+    assert_equal(mean, bag(indices[:4], weights, offsets, mode="mean", include_last_offset=True))
+
+
 def test_a_write_through_either_librarys_views_reaches_both():
     rng = random.Random(1)
     specs = [("", 5, 8, SparseType.INT4, EmbeddingLocation.HOST)]
