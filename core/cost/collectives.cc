@@ -9,6 +9,7 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/cost/estimate.h"
 #include "stridewise/core/cost/stand_ins.h"
+#include "stridewise/core/sharding/cut.h"
 #include "stridewise/core/sharding/local_layout.h"
 
 namespace stridewise::cost {
@@ -101,15 +102,18 @@ absl::StatusOr<Placements> StoredPlacements(PlacementSpan placements, const Layo
   for (Placement& placement : wrapped) {
     if (placement.is_shard() && layout.stride(placement.dim) == 0) placement = Replicate();
   }
+  for (int64_t m = 0; m < mesh.rank(); ++m) {
+    if (mesh.size(m) == 1 && wrapped[m].is_shard()) wrapped[m] = Replicate();
+  }
   return wrapped;
 }
 
 class Pricer {
  public:
   Pricer(const TensorSpec& tensor, const DeviceProfile& device, const Mesh& mesh)
-      : tensor_(tensor), device_(device), mesh_(mesh), origin_(mesh.rank(), 0) {}
+      : tensor_(tensor), device_(device), mesh_(mesh) {}
 
-  // Estimates `step`, and applies it to `placements`. The first device has the longest pieces.
+  // Estimates `step`, and applies it to `placements`. All devices wait for the largest shard.
   absl::StatusOr<StepEstimate> Take(const RedistributionStep& step, Placements& placements,
                                     bool first) const {
     const bool uncut = std::ranges::none_of(placements, &Placement::is_shard);
@@ -121,15 +125,23 @@ class Pricer {
     if (before.empty()) return estimate;
     const int64_t count = mesh_.size(step.mesh_dim);
     const bool has_gaps = first && uncut && BytesOf(before) != SpanBytes();
+    // Whether the pieces of `cut` lie one after another in `joined`. A strided shard that moves
+    // while others cut inside it has one block left, and so does not interleave.
+    const auto consecutive = [&](Placement cut, const Layout& joined) {
+      const auto nests = [&](Placement inner) { return inner.cuts(cut.dim); };
+      return IsSlowest(joined, cut.dim) &&
+             (!cut.is_strided_shard() ||
+              std::any_of(placements.begin() + step.mesh_dim + 1, placements.end(), nests));
+    };
     if (step.collective == Collective::kNone) {
       // A partial sum is never a view of a replica, since each device must divide its copy.
       const bool views =
-          step.to.is_shard() ? IsSlowest(before, step.to.dim) && !has_gaps : step.to != Partial();
+          step.to.is_shard() ? consecutive(step.to, before) && !has_gaps : step.to != Partial();
       if (!views) estimate.copy_us = MoveMicroseconds(2 * BytesOf(after), device_);
       return estimate;
     }
     const auto needs_copy = [&](Placement cut, const Layout& joined) {
-      return cut.is_shard() && (joined.size(cut.dim) % count != 0 || !IsSlowest(joined, cut.dim));
+      return cut.is_shard() && (joined.size(cut.dim) % count != 0 || !consecutive(cut, joined));
     };
     if (has_gaps || needs_copy(step.to, before)) {
       estimate.copy_us += MoveMicroseconds(2 * BytesOf(before), device_);
@@ -139,7 +151,9 @@ class Pricer {
 
     estimate.bytes = BytesOf(before);
     if (step.collective == Collective::kAllGather) estimate.bytes *= static_cast<double>(count);
-    if (step.to.is_shard()) {
+    if (step.to.is_shard() && step.from.cuts(step.to.dim)) {
+      estimate.bytes = std::max(estimate.bytes, BytesOf(after));
+    } else if (step.to.is_shard()) {
       estimate.bytes = estimate.bytes / static_cast<double>(before.size(step.to.dim)) *
                        static_cast<double>(after.size(step.to.dim)) * static_cast<double>(count);
     }
@@ -152,7 +166,9 @@ class Pricer {
 
  private:
   Layout ShardUnder(PlacementSpan placements) const {
-    return LocalLayout(tensor_.layout, mesh_, placements, origin_)->layout;
+    const IntVector largest =
+        stridewise::internal::LargestShardAt(tensor_.layout.sizes(), mesh_, placements);
+    return LocalLayout(tensor_.layout, mesh_, placements, largest)->layout;
   }
 
   double BytesOf(const Layout& layout) const { return TouchedBytes(layout, tensor_.dtype); }
@@ -165,7 +181,6 @@ class Pricer {
   const TensorSpec& tensor_;
   const DeviceProfile& device_;
   const Mesh& mesh_;
-  const IntVector origin_;
 };
 
 }  // namespace
@@ -179,7 +194,7 @@ absl::StatusOr<RedistributionEstimate> EstimateRedistribution(const TensorSpec& 
                       StoredPlacements(tensor.placements, tensor.layout, mesh));
   SW_ASSIGN_OR_RETURN(const Placements goal, StoredPlacements(to, tensor.layout, mesh));
   SW_ASSIGN_OR_RETURN(const std::vector<RedistributionStep> steps,
-                      PlanRedistribution(tensor.layout.rank(), mesh, placements, goal));
+                      PlanRedistribution(tensor.layout, mesh, placements, goal));
   const Pricer pricer(tensor, device, mesh);
   RedistributionEstimate total;
   for (const RedistributionStep& step : steps) {

@@ -45,6 +45,16 @@ TEST(Collectives, AreWithinAFifthOfPublishedTimes) {
   }
 }
 
+TEST(Collectives, AStridedShardInterleavesUnlessItsBlocksAreCutApart) {
+  const TensorSpec alone = RowMajor({64, 64}, kBf16, {StridedShard(0, 2)});
+  EXPECT_GT(OnlyStep(alone, {Replicate()}, {4}).copy_us, 0);
+  EXPECT_EQ(OnlyStep(alone, {Shard(0)}, {4}).bytes, 16 * 64 * 2);
+  const StepEstimate fsdp = OnlyStep(RowMajor({64, 64}, kBf16, {StridedShard(0, 2), Shard(0)}),
+                                     {Replicate(), Shard(0)}, {4, 2});
+  EXPECT_EQ(fsdp.bytes, 32 * 64 * 2);
+  EXPECT_EQ(fsdp.copy_us, 0);
+}
+
 TEST(Collectives, CopyUnlessTheCutIsTheSlowestInMemoryAndEven) {
   const auto copy_us = [](const TensorSpec& tensor, Placement to) {
     return OnlyStep(tensor, {to}, {4}).copy_us;

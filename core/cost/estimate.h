@@ -38,7 +38,7 @@ struct Estimate {
   // The roofline (see DeviceProfile::overlaps), plus `copy_us`.
   double time_us;
 
-  // The first device's shard of each operand, in the order of the operation's fields.
+  // The busiest device's shard of each operand, in the order of the operation's fields.
   std::vector<Layout> shards;
   // The unsharded result, which can be the next operation's operand. For QuantizeOp it is the data.
   TensorSpec result;

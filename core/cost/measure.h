@@ -32,7 +32,7 @@ struct Measurement {
   double fastest_us;
 };
 
-// Allocates the first device's shards with their local strides, and times the operation on them.
+// Allocates the busiest device's shards with their local strides, and times the operation on them.
 // Refuses what EstimateOperation does under LayoutRules::kCpu, and a context that is not the
 // host's.
 absl::StatusOr<Measurement> Measure(const Context& context, const Operation& operation,

@@ -3,16 +3,20 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
-#include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/sharding/cut.h"
 #include "stridewise/core/sharding/local_layout.h"
 
 namespace stridewise::cost::internal {
 namespace {
+
+using stridewise::internal::Cut;
+using stridewise::internal::ShardedDim;
 
 absl::Status CheckLeader(const ShardedOperand& leader, Placement placement, Partials partials) {
   if (placement.is_shard()) {
@@ -44,7 +48,7 @@ absl::StatusOr<Placement> PropagateAlong(const Signature& signature, int64_t mes
       const Dim& dim = other.dims[d];
       if (dim.label == leader->dims[led.dim].label &&
           !(dim.may_stay_whole && actual.is_replicate())) {
-        wanted = Shard(d);
+        wanted = StridedShard(d, led.split_factor);
       }
     }
     if (actual != wanted) {
@@ -54,7 +58,7 @@ absl::StatusOr<Placement> PropagateAlong(const Signature& signature, int64_t mes
   }
   if (led.is_partial()) return led;
   const int64_t label = leader->dims[led.dim].label;
-  return label < kSummed ? Shard(label) : Partial();
+  return label < kSummed ? StridedShard(label, led.split_factor) : Partial();
 }
 
 // A device's coordinate in the mesh dimensions visited so far, and the sizes of all its inputs,
@@ -67,25 +71,32 @@ struct Device {
 // Splits each device along `mesh_dim` into those whose sizes differ. `cuts` are the positions,
 // among the concatenated sizes, that `mesh_dim` shards.
 std::vector<Device> Refine(const std::vector<Device>& devices, const std::vector<size_t>& cuts,
-                           int64_t mesh_dim, int64_t count) {
+                           int64_t mesh_dim, int64_t split_factor, int64_t count) {
   std::vector<Device> refined;
   std::set<std::vector<int64_t>> seen;
   for (const Device& device : devices) {
-    // A length changes only at the piece that takes the remainder, and at the first empty one.
-    std::set<int64_t> indices = {0};
-    for (size_t cut : cuts) {
-      const int64_t size = device.sizes[cut];
-      const int64_t full_pieces = size == 0 ? 0 : size / CeilDiv(size, count);
-      indices.insert({std::min(full_pieces, count - 1), std::min(full_pieces + 1, count - 1)});
-    }
+    const auto cut_of = [&](size_t cut) { return Cut(device.sizes[cut], split_factor, count); };
+    std::set<int64_t> indices;
+    for (size_t cut : cuts) indices.merge(cut_of(cut).DistinctIndices());
     for (int64_t index : indices) {
       Device next = device;
       next.coordinate[mesh_dim] = index;
-      for (size_t cut : cuts) next.sizes[cut] = ChunkOf(device.sizes[cut], count, index).length;
+      for (size_t cut : cuts) next.sizes[cut] = cut_of(cut).PieceAt(index).length();
       if (seen.insert(next.sizes).second) refined.push_back(std::move(next));
     }
   }
   return refined;
+}
+
+absl::Status CheckGranules(const ShardedOperand& input, const Mesh& mesh) {
+  for (int64_t d = 0; d < input.spec.layout.rank(); ++d) {
+    const ShardedDim dim{d, input.spec.layout.size(d), mesh, input.spec.placements};
+    if (const std::optional<int64_t> boundary = dim.BoundaryOff(input.dims[d].granule)) {
+      return InvalidArgument("dimension ", d, " of ", input.name, " must be cut at multiples of ",
+                             input.dims[d].granule, ", not at ", *boundary);
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<LocalShard> ShardOf(const TensorSpec& spec, const Mesh& mesh, IntSpan coordinate) {
@@ -123,6 +134,8 @@ absl::Status Propagate(Signature& signature, const Mesh& mesh) {
     SW_ASSIGN_OR_RETURN(signature.result.placements[m], PropagateAlong(signature, m),
                         absl::StrCat("on mesh dimension ", m));
   }
+  for (const ShardedOperand& input : signature.inputs)
+    SW_RETURN_IF_ERROR(CheckGranules(input, mesh));
   return absl::OkStatus();
 }
 
@@ -135,12 +148,16 @@ std::vector<IntVector> DistinctDevices(const Signature& signature, const Mesh& m
   for (int64_t m = 0; m < mesh.rank(); ++m) {
     std::vector<size_t> cuts;
     size_t first = 0;
+    int64_t split_factor = 1;  // Propagate has found it equal in all the shards.
     for (const ShardedOperand& input : signature.inputs) {
       const Placement placement = input.spec.placements[m];
-      if (placement.is_shard()) cuts.push_back(first + placement.dim);
+      if (placement.is_shard()) {
+        cuts.push_back(first + placement.dim);
+        split_factor = placement.split_factor;
+      }
       first += input.dims.size();
     }
-    if (!cuts.empty()) devices = Refine(devices, cuts, m, mesh.size(m));
+    if (!cuts.empty()) devices = Refine(devices, cuts, m, split_factor, mesh.size(m));
   }
   std::vector<IntVector> coordinates;
   coordinates.reserve(devices.size());
@@ -153,13 +170,6 @@ absl::StatusOr<Shards> ShardsAt(const Signature& signature, const Mesh& mesh, In
   Shards shards{{}, result.layout, signature.result.dtype};
   for (const ShardedOperand& input : signature.inputs) {
     SW_ASSIGN_OR_RETURN(const LocalShard shard, ShardOf(input.spec, mesh, coordinate));
-    for (int64_t d = 0; d < shard.layout.rank(); ++d) {
-      const int64_t end = shard.global_offset[d] + shard.layout.size(d);
-      if (end % input.dims[d].granule != 0 && end != input.spec.layout.size(d)) {
-        return InvalidArgument("dimension ", d, " of ", input.name, " must be cut at multiples of ",
-                               input.dims[d].granule, ", not at ", end);
-      }
-    }
     shards.inputs.push_back(shard.layout);
   }
   return shards;

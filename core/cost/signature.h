@@ -49,6 +49,7 @@ struct Signature {
 };
 
 // Gives every input one wrapped placement for each mesh dimension, and finds those of the result.
+// InvalidArgument if they do not fit together, or if a cut is not on a multiple of Dim::granule.
 absl::Status Propagate(Signature& signature, const Mesh& mesh);
 
 // The functions below need a signature on which Propagate has succeeded.
@@ -63,7 +64,7 @@ struct Shards {
   DType result_dtype;
 };
 
-// The shards of one device. InvalidArgument if a cut is not on a multiple of Dim::granule.
+// The shards of one device.
 absl::StatusOr<Shards> ShardsAt(const Signature& signature, const Mesh& mesh, IntSpan coordinate);
 
 }  // namespace stridewise::cost::internal

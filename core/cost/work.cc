@@ -38,14 +38,20 @@ absl::StatusOr<FirstDevice> PlanAll(const Operation& operation, const Mesh& mesh
                       std::visit([](const auto& op) { return SignatureOf(op); }, operation));
   SW_RETURN_IF_ERROR(Propagate(signature, mesh));
   const std::vector<IntVector> devices = DistinctDevices(signature, mesh);
-  SW_ASSIGN_OR_RETURN(FirstDevice first,
-                      PlanAt(operation, signature, mesh, devices[0], rules, stand_ins));
-  for (size_t i = 1; i < devices.size(); ++i) {
-    StandIns others;
-    SW_RETURN_IF_ERROR(PlanAt(operation, signature, mesh, devices[i], rules, others).status(),
-                       absl::StrCat("at coordinate ", FormatInts(devices[i])));
+  // The origin, unless a strided shard leaves another device more.
+  size_t busiest = 0;
+  std::pair<double, double> most;
+  for (size_t i = 0; devices.size() > 1 && i < devices.size(); ++i) {
+    StandIns scratch;
+    const auto plan = PlanAt(operation, signature, mesh, devices[i], rules, scratch);
+    if (i == 0) SW_RETURN_IF_ERROR(plan.status());
+    SW_RETURN_IF_ERROR(plan.status(), absl::StrCat("at coordinate ", FormatInts(devices[i])));
+    if (const std::pair work(plan->work.flops, plan->work.bytes); work > most) {
+      most = work;
+      busiest = i;
+    }
   }
-  return first;
+  return PlanAt(operation, signature, mesh, devices[busiest], rules, stand_ins);
 }
 
 }  // namespace

@@ -6,10 +6,12 @@ package(default_visibility = layers_above())
 sw_library(
     name = "sharding",
     srcs = [
+        "cut.cc",
         "local_layout.cc",
         "placement.cc",
         "redistribute.cc",
     ],
+    hdrs = ["cut.h"],
     public_hdrs = [
         "local_layout.h",
         "placement.h",
@@ -19,6 +21,7 @@ sw_library(
         "//core/base:checked_int",
         "//core/base:status",
         "//core/layout",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
@@ -29,6 +32,10 @@ sw_library(
 
 sw_test(
     name = "sharding_test",
+    srcs = [
+        "sharding_test.cc",
+        "strided_shard_test.cc",
+    ],
     deps = [
         ":sharding",
         "//core/testing:status_matchers",

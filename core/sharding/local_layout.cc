@@ -1,11 +1,14 @@
 #include "stridewise/core/sharding/local_layout.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "stridewise/core/base/status.h"
+#include "stridewise/core/sharding/cut.h"
 
 namespace stridewise {
 namespace {
@@ -41,6 +44,28 @@ IntVector PackedStrides(IntSpan sizes, IntSpan global_strides) {
   return strides;
 }
 
+// Where `ranges` of a piece lie in the sequence from which it was cut.
+absl::StatusOr<std::vector<ShardRange>> RangesBeforeCut(const std::vector<ShardRange>& ranges,
+                                                        const internal::Piece& piece) {
+  std::vector<ShardRange> result;
+  for (ShardRange left : ranges) {
+    while (left.length > 0) {
+      ShardRange run = piece.RunAt(left.start);
+      run.length = std::min(run.length, left.length);
+      left = {left.start + run.length, left.length - run.length};
+      if (!result.empty() && result.back().start + result.back().length == run.start) {
+        result.back().length += run.length;
+      } else if (std::ssize(result) < kMaxShardRanges) {
+        result.push_back(run);
+      } else {
+        return ResourceExhausted("the shard has more than the limit of ", kMaxShardRanges,
+                                 " ranges in one dimension");
+      }
+    }
+  }
+  return result;
+}
+
 }  // namespace
 
 absl::StatusOr<LocalShard> LocalLayout(const Layout& global, const Mesh& mesh,
@@ -50,16 +75,35 @@ absl::StatusOr<LocalShard> LocalLayout(const Layout& global, const Mesh& mesh,
   SW_RETURN_IF_ERROR(CheckCoordinate(mesh, coordinate), kName);
   IntVector sizes(global.sizes().begin(), global.sizes().end());
   IntVector offset(sizes.size(), 0);
-  for (int64_t m = 0; m < mesh.rank(); ++m) {
-    if (!wrapped[m].is_shard()) continue;
-    const int64_t d = wrapped[m].dim;
-    const ShardRange range = ChunkOf(sizes[d], mesh.size(m), coordinate[m]);
-    sizes[d] = range.length;
-    offset[d] = range.length == 0 ? global.size(d) : offset[d] + range.start;
+  for (int64_t d = 0; d < global.rank(); ++d) {
+    const auto pieces = internal::ShardedDim{d, sizes[d], mesh, wrapped}.PiecesAt(coordinate);
+    if (pieces.empty()) continue;
+    sizes[d] = pieces.back().length();
+    offset[d] = sizes[d] == 0 ? global.size(d) : internal::GlobalIndex(pieces, 0);
   }
   SW_ASSIGN_OR_RETURN(const Layout layout,
                       Layout::Make(sizes, PackedStrides(sizes, global.strides())), kName);
   return LocalShard{layout, std::move(offset)};
+}
+
+absl::StatusOr<std::vector<std::vector<ShardRange>>> LocalRanges(IntSpan sizes, const Mesh& mesh,
+                                                                 PlacementSpan placements,
+                                                                 IntSpan coordinate) {
+  constexpr char kRanges[] = "local_ranges";
+  SW_RETURN_IF_ERROR(Layout::RowMajor(sizes).status(), kRanges);
+  SW_ASSIGN_OR_RETURN(const Placements wrapped, WrapPlacements(placements, mesh, std::ssize(sizes)),
+                      kRanges);
+  SW_RETURN_IF_ERROR(CheckCoordinate(mesh, coordinate), kRanges);
+  std::vector<std::vector<ShardRange>> ranges(sizes.size());
+  for (int64_t d = 0; d < std::ssize(sizes); ++d) {
+    const auto pieces = internal::ShardedDim{d, sizes[d], mesh, wrapped}.PiecesAt(coordinate);
+    const int64_t length = pieces.empty() ? sizes[d] : pieces.back().length();
+    if (length > 0) ranges[d] = {{0, length}};
+    for (size_t i = pieces.size(); i-- > 0;) {
+      SW_ASSIGN_OR_RETURN(ranges[d], RangesBeforeCut(ranges[d], pieces[i]), kRanges);
+    }
+  }
+  return ranges;
 }
 
 }  // namespace stridewise

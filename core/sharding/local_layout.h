@@ -14,6 +14,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "stridewise/core/base/checked_int.h"
@@ -25,6 +26,8 @@ namespace stridewise {
 struct ShardRange {
   int64_t start;
   int64_t length;
+
+  friend bool operator==(const ShardRange&, const ShardRange&) = default;
 };
 
 // Piece `index` of `count`, as torch.chunk cuts `size`: full pieces of ceil(size / count), then
@@ -40,7 +43,8 @@ struct LocalShard {
   // At offset 0, without gaps or negative strides. Indices share an element only along a stride of
   // 0. Of two dimensions with equal global strides, the earlier is the slower.
   Layout layout;
-  // The global index of local index (0, ..., 0). Where a shard's size is 0, the global size.
+  // The global index of local index (0, ..., 0). Where a shard's size is 0, the global size. Under
+  // a strided shard the later indices need not follow it: LocalRanges has them all.
   IntVector global_offset;
 };
 
@@ -48,6 +52,15 @@ struct LocalShard {
 // it left. Errors are those of WrapPlacements, and OutOfRange if `coordinate` is not on the mesh.
 absl::StatusOr<LocalShard> LocalLayout(const Layout& global, const Mesh& mesh,
                                        PlacementSpan placements, IntSpan coordinate);
+
+inline constexpr int64_t kMaxShardRanges = int64_t{1} << 20;
+
+// For each dimension, the global indices that the device holds, as the fewest ranges. They ascend,
+// which is also their local order. Only a strided shard leaves more than one. Errors are those of
+// LocalLayout, and ResourceExhausted for more than kMaxShardRanges in a dimension.
+absl::StatusOr<std::vector<std::vector<ShardRange>>> LocalRanges(IntSpan sizes, const Mesh& mesh,
+                                                                 PlacementSpan placements,
+                                                                 IntSpan coordinate);
 
 }  // namespace stridewise
 

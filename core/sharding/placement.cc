@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -52,6 +54,21 @@ bool ConsumeKind(absl::string_view text, absl::string_view word, absl::string_vi
   return true;
 }
 
+std::optional<Placement> ParseStridedShard(absl::string_view text) {
+  const bool named = absl::ConsumePrefix(&text, "_s(") ||
+                     absl::ConsumePrefix(&text, "stridedshard(") ||
+                     absl::ConsumePrefix(&text, "_stridedshard(");
+  if (!named || !absl::ConsumeSuffix(&text, ")")) return std::nullopt;
+  const std::pair<absl::string_view, absl::string_view> numbers =
+      absl::StrSplit(text, absl::MaxSplits(',', 1));
+  Placement placement = Shard(0);
+  if (!absl::SimpleAtoi(numbers.first, &placement.dim) ||
+      !absl::SimpleAtoi(numbers.second, &placement.split_factor)) {
+    return std::nullopt;
+  }
+  return placement;
+}
+
 }  // namespace
 
 absl::StatusOr<Mesh> Mesh::Make(IntSpan sizes) {
@@ -82,7 +99,8 @@ std::string Placement::ToString() const {
     case Kind::kReplicate:
       return "R";
     case Kind::kShard:
-      return absl::StrCat("S(", dim, ")");
+      return is_strided_shard() ? absl::StrCat("_S(", dim, ", ", split_factor, ")")
+                                : absl::StrCat("S(", dim, ")");
     case Kind::kPartial:
       return absl::StrCat("P(", NameOf(reduction), ")");
   }
@@ -98,6 +116,7 @@ absl::StatusOr<Placement> ParsePlacement(absl::string_view text) {
   if (int64_t dim = 0; ConsumeKind(lower, "shard", argument) && absl::SimpleAtoi(argument, &dim)) {
     return Shard(dim);
   }
+  if (const std::optional<Placement> strided = ParseStridedShard(lower)) return *strided;
   if (ConsumeKind(lower, "partial", argument)) {
     if (argument.empty()) return Partial();
     for (const Reduction reduction : kReductions) {
@@ -106,15 +125,22 @@ absl::StatusOr<Placement> ParsePlacement(absl::string_view text) {
   }
   const auto append_name = [](std::string* out, Reduction r) { out->append(NameOf(r)); };
   return InvalidArgument("placement '", absl::CHexEscape(text.substr(0, kMaxQuotedBytes)),
-                         "' is not R, S(dim) or P(op), where op is one of ",
+                         "' is not R, S(dim), _S(dim, split_factor) or P(op), where op is one of ",
                          absl::StrJoin(kReductions, ", ", append_name));
 }
 
 absl::StatusOr<Placements> ParsePlacements(absl::string_view text) {
   Placements placements;
   if (text.empty()) return placements;
-  for (absl::string_view piece : absl::StrSplit(text, ',')) {
-    SW_ASSIGN_OR_RETURN(placements.emplace_back(), ParsePlacement(piece));
+  bool in_parentheses = false;
+  for (size_t start = 0, at = 0; at <= text.size(); ++at) {
+    if (at == text.size() || (text[at] == ',' && !in_parentheses)) {
+      SW_ASSIGN_OR_RETURN(placements.emplace_back(),
+                          ParsePlacement(text.substr(start, at - start)));
+      start = at + 1;
+    } else if (text[at] == '(' || text[at] == ')') {
+      in_parentheses = text[at] == '(';
+    }
   }
   return placements;
 }
@@ -129,6 +155,9 @@ absl::StatusOr<Placements> WrapPlacements(PlacementSpan placements, const Mesh& 
   Placements wrapped(placements.begin(), placements.end());
   for (Placement& placement : wrapped) {
     if (!placement.is_shard()) continue;
+    if (placement.split_factor < 1) {
+      return InvalidArgument("the split factor of ", placement, " must be positive");
+    }
     if (rank < 0 || placement.dim < -rank || placement.dim >= rank) {
       return OutOfRange(placement, " names no dimension of a tensor of rank ", rank);
     }

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "stridewise/core/layout/layout.h"
 #include "stridewise/core/sharding/placement.h"
 
 namespace stridewise {
@@ -45,6 +46,14 @@ struct RedistributionStep {
 //  - a Partial that comes from neither Replicate nor itself, or a new Partial of products;
 //  - reductions that do not commute, such as a sum and a maximum.
 absl::StatusOr<std::vector<RedistributionStep>> PlanRedistribution(int64_t rank, const Mesh& mesh,
+                                                                   PlacementSpan from,
+                                                                   PlacementSpan to);
+
+// The same for the sizes of `global`, which may need fewer steps. A strided shard moves without the
+// shards inside it if those cut exactly between its blocks, as under FSDP over tensor parallelism.
+// For that step it is a plain shard of what they leave.
+absl::StatusOr<std::vector<RedistributionStep>> PlanRedistribution(const Layout& global,
+                                                                   const Mesh& mesh,
                                                                    PlacementSpan from,
                                                                    PlacementSpan to);
 

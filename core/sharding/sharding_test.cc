@@ -140,7 +140,7 @@ TEST(Placement, ParsesWhatItPrintsAndWhatPeopleType) {
   EXPECT_EQ(Ok(ParsePlacement("Partial(max)")), Partial(kMax));
   EXPECT_THAT(Ok(ParsePlacements("P, S0")), ElementsAre(Partial(), Shard(0)));
   EXPECT_THAT(ParsePlacements("R,"), Fails(kInvalidArgument, "placement ''"));
-  for (const char* text : {"", "S", "S(1", "S1)", "R1", "P(mean)", "_S(0, 2)", "S(1e30)"}) {
+  for (const char* text : {"", "S", "S(1", "S1)", "R1", "P(mean)", "_S(0)", "S(1e30)"}) {
     EXPECT_THAT(ParsePlacement(text), Fails(kInvalidArgument, "is not R, S(dim)")) << text;
   }
 }

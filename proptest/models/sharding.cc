@@ -36,6 +36,17 @@ Placements DrawPlacements(Source& source, const Mesh& mesh, int64_t rank) {
   return placements;
 }
 
+void DrawSplitFactors(Source& source, const Mesh& mesh, int64_t rank, Placements& placements) {
+  if (!source.Bool()) return;
+  IntVector inner_blocks(rank, 1);
+  for (int64_t m = mesh.rank() - 1; m >= 0; --m) {
+    if (!placements[m].is_shard()) continue;
+    int64_t& blocks = inner_blocks[(placements[m].dim + rank) % rank];
+    placements[m].split_factor = source.Pick<int64_t>({blocks, blocks, blocks, 1, 2, 3, 4, 7});
+    blocks *= mesh.size(m);
+  }
+}
+
 namespace model {
 
 Indices Deal(const Indices& indices, int64_t count, int64_t index) {
@@ -48,6 +59,15 @@ Indices Deal(const Indices& indices, int64_t count, int64_t index) {
   return piece;
 }
 
+Indices DealBlocks(const Indices& indices, int64_t split_factor, int64_t count, int64_t index) {
+  Indices joined;
+  for (int64_t block = 0; block < split_factor; ++block) {
+    const Indices piece = Deal(Deal(indices, split_factor, block), count, index);
+    joined.insert(joined.end(), piece.begin(), piece.end());
+  }
+  return joined;
+}
+
 Holding HoldingOf(IntSpan sizes, const Mesh& mesh, PlacementSpan placements, IntSpan coordinate) {
   Holding holding;
   for (int64_t size : sizes) {
@@ -57,7 +77,7 @@ Holding HoldingOf(IntSpan sizes, const Mesh& mesh, PlacementSpan placements, Int
   for (int64_t m = 0; m < mesh.rank(); ++m) {
     if (!placements[m].is_shard()) continue;
     Indices& cut = holding[(placements[m].dim + std::ssize(sizes)) % std::ssize(sizes)];
-    cut = Deal(cut, mesh.size(m), coordinate[m]);
+    cut = DealBlocks(cut, placements[m].split_factor, mesh.size(m), coordinate[m]);
   }
   return holding;
 }

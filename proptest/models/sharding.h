@@ -20,6 +20,9 @@ Placement::Reduction DrawReduction(Source& source);
 // Draws placements for a tensor of `rank`. Most are shards, some with a negative dimension.
 Placements DrawPlacements(Source& source, const Mesh& mesh, int64_t rank);
 
+// Makes some of the shards strided, often by as many blocks as the cuts inside them make.
+void DrawSplitFactors(Source& source, const Mesh& mesh, int64_t rank, Placements& placements);
+
 namespace model {
 
 // What a device holds: for each dimension, the global indices in their local order.
@@ -29,6 +32,9 @@ using Holding = std::vector<Indices>;
 // Cuts `indices` into `count` pieces of ceil(size / count), the last of which may be short or
 // empty, and returns piece `index`.
 Indices Deal(const Indices& indices, int64_t count, int64_t index);
+
+// Deals `indices` into `split_factor` blocks, and joins piece `index` of each.
+Indices DealBlocks(const Indices& indices, int64_t split_factor, int64_t count, int64_t index);
 
 Holding HoldingOf(IntSpan sizes, const Mesh& mesh, PlacementSpan placements, IntSpan coordinate);
 

@@ -118,6 +118,11 @@ Case DrawCase(Source& source, const std::function<int64_t(int64_t)>& size) {
 absl::Status CheckAgainstEachDevice(Source& source, const Case& drawn, const Specs& specs,
                                     const Mesh& mesh, const cost::DeviceProfile& device,
                                     const absl::StatusOr<Estimate>& estimate, double copies) {
+  const bool strided = std::ranges::any_of(specs, [](const cost::TensorSpec& spec) {
+    return std::ranges::any_of(spec.placements, &Placement::is_strided_shard);
+  });
+  source.Reached("strided", strided && estimate.ok());
+  bool is_of_a_device = false;
   double flops = 0;
   for (int64_t number = 0; number < mesh.devices(); ++number) {
     Specs shards;
@@ -134,14 +139,19 @@ absl::Status CheckAgainstEachDevice(Source& source, const Case& drawn, const Spe
       return absl::OkStatus();
     }
     if (!estimate.ok()) continue;
-    SW_CLAIM(own->flops <= estimate->flops && own->bytes <= estimate->bytes, "on device ", number);
-    if (number == 0) SW_CLAIM(own->time_us == estimate->time_us && own->shards == estimate->shards);
+    // Under strided shards, the device with the most FLOPs need not have the most bytes.
+    const bool fewer_flops = strided && own->flops < estimate->flops;
+    SW_CLAIM(own->flops <= estimate->flops && (fewer_flops || own->bytes <= estimate->bytes),
+             "on device ", number);
+    is_of_a_device |= (number == 0 || strided) && own->time_us == estimate->time_us &&
+                      own->shards == estimate->shards;
     flops += own->flops;
   }
   // If every device accepts its part, the estimate may be refused only for a cut through a block or
   // a group of heads, which no single device can see.
   SW_CLAIM(estimate.ok() || absl::StrContains(estimate.status().message(), "must be cut at"),
            estimate.status().message());
+  SW_CLAIM(!estimate.ok() || is_of_a_device);
   SW_CLAIM(!estimate.ok() || flops == drawn.flops * copies, flops);
   return absl::OkStatus();
 }
@@ -178,6 +188,13 @@ absl::Status EstimatesHoldOnEveryDevice(Source& source) {
     cost::TensorSpec& spec = specs[source.Int(0, std::ssize(specs) - 1)];
     spec.placements = DrawPlacements(source, mesh, spec.layout.rank());
   }
+  for (int64_t m = 0; m < mesh.rank() && source.Bool(); ++m) {
+    const int64_t split_factor = source.Pick({2, 1, 3, 5});
+    if (result[m].is_shard()) result[m].split_factor = split_factor;
+    for (cost::TensorSpec& spec : specs) {
+      if (spec.placements[m].is_shard()) spec.placements[m].split_factor = split_factor;
+    }
+  }
   for (const cost::TensorSpec& spec : specs) {
     SW_LOG(source, spec.dtype, ", ", spec.layout, ", [", FormatPlacements(spec.placements), "]");
   }
@@ -212,6 +229,6 @@ absl::Status EstimatesHoldOnEveryDevice(Source& source) {
 }  // namespace
 
 SW_PROPERTY(EstimatesHoldOnEveryDevice, "matmul", "scaled_mm", "grouped_mm", "attention",
-            "embedding_lookup", "quantize", "copy", "huge", "refused by a later device");
+            "embedding_lookup", "quantize", "copy", "huge", "strided", "refused by a later device");
 
 }  // namespace stridewise::proptest

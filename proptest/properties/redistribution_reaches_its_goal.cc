@@ -25,8 +25,10 @@ World WorldUnder(IntSpan sizes, const Mesh& mesh, PlacementSpan placements) {
   return world;
 }
 
-// Each collective joins what its group holds, by concatenating or by reducing, and may then cut it.
-absl::StatusOr<World> Play(const World& world, const RedistributionStep& step, int64_t count) {
+// Each collective joins what its group holds, by merging or by reducing, and may then cut it.
+// If `nested`, other mesh dimensions have cut inside the new shard, and it is dealt as a plain one.
+absl::StatusOr<World> Play(const World& world, const RedistributionStep& step, int64_t count,
+                           bool nested) {
   const bool joins =
       step.collective == Collective::kAllGather || step.collective == Collective::kAllToAll;
   const bool reduces =
@@ -51,8 +53,11 @@ absl::StatusOr<World> Play(const World& world, const RedistributionStep& step, i
         }
       }
     }
+    if (joins && step.from.is_strided_shard()) std::ranges::sort(holding[step.from.dim]);
     if (step.to.is_shard()) {
-      holding[step.to.dim] = model::Deal(holding[step.to.dim], count, coordinate[step.mesh_dim]);
+      holding[step.to.dim] =
+          model::DealBlocks(holding[step.to.dim], nested ? 1 : step.to.split_factor, count,
+                            coordinate[step.mesh_dim]);
     }
     next[coordinate] = holding;
   }
@@ -79,11 +84,15 @@ absl::Status RedistributionReachesItsGoal(Source& source) {
   IntVector sizes(source.Int(1, 3));
   for (int64_t& size : sizes) size = source.Int(0, 24);
   const int64_t rank = std::ssize(sizes);
-  const Placements from = DrawPlacements(source, mesh, rank);
-  const Placements to = DrawPlacements(source, mesh, rank);
+  Placements from = DrawPlacements(source, mesh, rank);
+  Placements to = DrawPlacements(source, mesh, rank);
+  DrawSplitFactors(source, mesh, rank, from);
+  DrawSplitFactors(source, mesh, rank, to);
+  const bool any_sizes = source.OneIn(4);
   SW_LOG(source, "redistribute(", FormatInts(sizes), ", [", FormatPlacements(from), "], [",
-         FormatPlacements(to), "])");
-  const auto steps = PlanRedistribution(rank, mesh, from, to);
+         FormatPlacements(to), "])", any_sizes ? " by the rank alone" : "");
+  const auto steps = any_sizes ? PlanRedistribution(rank, mesh, from, to)
+                               : PlanRedistribution(*Layout::RowMajor(sizes), mesh, from, to);
   SW_CLAIM(steps.ok() == HasMeaning(mesh, from, to), steps.status().message());
   source.Reached("refused", !steps.ok());
   if (!steps.ok()) return absl::OkStatus();
@@ -96,7 +105,13 @@ absl::Status RedistributionReachesItsGoal(Source& source) {
     SW_CLAIM(step.from == now[step.mesh_dim] && step.from != step.to);
     SW_CLAIM(mesh.size(step.mesh_dim) > 1 && ++moves[step.mesh_dim] <= 2);
     now[step.mesh_dim] = step.to;
-    SW_ASSIGN_OR_RETURN(world, Play(world, step, mesh.size(step.mesh_dim)));
+    bool nested = false;
+    for (int64_t m = step.mesh_dim + 1; m < mesh.rank(); ++m) {
+      nested |=
+          mesh.size(m) > 1 && step.to.is_shard() && now[m].is_shard() && now[m].dim == step.to.dim;
+    }
+    source.Reached("cut outside another", nested);
+    SW_ASSIGN_OR_RETURN(world, Play(world, step, mesh.size(step.mesh_dim), nested));
     // A real collective could not trim the padding of pieces that lay in any other order.
     SW_CLAIM(world == WorldUnder(sizes, mesh, now));
     source.Reached(CollectiveName(step.collective));
@@ -112,6 +127,6 @@ absl::Status RedistributionReachesItsGoal(Source& source) {
 }  // namespace
 
 SW_PROPERTY(RedistributionReachesItsGoal, "none", "reduce_scatter", "all_reduce", "all_to_all",
-            "all_gather", "cut again", "refused");
+            "all_gather", "cut again", "cut outside another", "refused");
 
 }  // namespace stridewise::proptest

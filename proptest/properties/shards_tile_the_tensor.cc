@@ -2,8 +2,10 @@
 // tensor's stride order and broadcasts, and has no gap and no other overlap.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "stridewise/core/sharding/local_layout.h"
@@ -16,6 +18,15 @@ namespace stridewise::proptest {
 namespace {
 
 model::Ints ToInts(IntSpan values) { return {values.begin(), values.end()}; }
+
+std::vector<ShardRange> RangesOf(const model::Indices& indices) {
+  std::vector<ShardRange> ranges;
+  for (size_t i = 0; i < indices.size(); ++i) {
+    if (i == 0 || indices[i] != indices[i - 1] + 1) ranges.push_back({indices[i], 0});
+    ++ranges.back().length;
+  }
+  return ranges;
+}
 
 absl::Status CheckStrides(const Layout& global, const Layout& local) {
   model::Ints stored = ToInts(local.sizes());
@@ -38,7 +49,9 @@ absl::Status CheckStrides(const Layout& global, const Layout& local) {
 absl::Status ShardsTileTheTensor(Source& source) {
   const Mesh mesh = DrawMesh(source);
   const Layout global = DrawLayout(source, DrawSizes(source, {.max_elements = 256}));
-  const Placements placements = DrawPlacements(source, mesh, global.rank());
+  Placements placements = DrawPlacements(source, mesh, global.rank());
+  DrawSplitFactors(source, mesh, global.rank(), placements);
+  const bool strided = std::ranges::any_of(placements, &Placement::is_strided_shard);
   SW_LOG(source, "local_layout(", global, ", [", FormatPlacements(placements), "])");
 
   int64_t copies = 1;
@@ -51,26 +64,30 @@ absl::Status ShardsTileTheTensor(Source& source) {
     }
   }
 
-  const model::View numbers = model::View::Consecutive(ToInts(global.sizes()));
   std::vector<int64_t> holders(global.numel());
   int64_t first_numel = 0;
   for (int64_t device = 0; device < mesh.devices(); ++device) {
     const IntVector coordinate = mesh.CoordinateOf(device);
     SW_ASSIGN_OR_RETURN(const LocalShard shard, LocalLayout(global, mesh, placements, coordinate));
     const model::Holding holding = model::HoldingOf(global.sizes(), mesh, placements, coordinate);
-    model::View part = numbers;
+    SW_ASSIGN_OR_RETURN(const auto ranges,
+                        LocalRanges(global.sizes(), mesh, placements, coordinate));
+    model::Ints numbers = {0};  // Of the shard's elements, in the tensor's row-major order.
     for (int64_t d = 0; d < global.rank(); ++d) {
       SW_CLAIM(shard.layout.size(d) == std::ssize(holding[d]), "at ", FormatInts(coordinate));
       SW_CLAIM(shard.global_offset[d] == (holding[d].empty() ? global.size(d) : holding[d][0]),
                "at ", FormatInts(coordinate));
-      part =
-          part.Slice(d, shard.global_offset[d], shard.global_offset[d] + shard.layout.size(d), 1);
+      SW_CLAIM(ranges[d] == RangesOf(holding[d]), "at ", FormatInts(coordinate));
+      source.Reached("several ranges", ranges[d].size() > 1);
+      for (const int64_t outer : std::exchange(numbers, {})) {
+        for (const int64_t index : holding[d]) numbers.push_back(outer * global.size(d) + index);
+      }
     }
-    for (int64_t number : part.offsets) ++holders[number];
+    for (int64_t number : numbers) ++holders[number];
     SW_RETURN_IF_ERROR(CheckStrides(global, shard.layout));
 
     if (device == 0) first_numel = shard.layout.numel();
-    SW_CLAIM(shard.layout.numel() <= first_numel);
+    SW_CLAIM(strided || shard.layout.numel() <= first_numel);
     source.Reached("uneven", !shard.layout.empty() && shard.layout.numel() < first_numel);
     source.Reached("empty shard", shard.layout.empty() && !global.empty());
   }
@@ -81,6 +98,6 @@ absl::Status ShardsTileTheTensor(Source& source) {
 }  // namespace
 
 SW_PROPERTY(ShardsTileTheTensor, "nested", "uneven", "empty shard", "empty", "permuted", "gaps",
-            "negative stride", "stride 0");
+            "negative stride", "stride 0", "several ranges");
 
 }  // namespace stridewise::proptest

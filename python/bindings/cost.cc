@@ -200,6 +200,18 @@ nb::object LocalShardOf(const IntVector& shape, const std::optional<IntVector>& 
                            {"global_offset", ToTuple(shard.global_offset)}});
 }
 
+// For each dimension, the start and the end of each range, in one tuple.
+nb::list LocalBounds(const IntVector& shape, const IntVector& mesh, const Placements& placements,
+                     const IntVector& coordinate) {
+  nb::list dims;
+  for (const auto& ranges : OrRaise(LocalRanges(shape, MeshOf(mesh), placements, coordinate))) {
+    IntVector bounds;
+    for (const auto [start, length] : ranges) bounds.insert(bounds.end(), {start, start + length});
+    dims.append(ToTuple(bounds));
+  }
+  return dims;
+}
+
 void BindDeviceProfile(nb::module_& module) {
   nb::class_<DeviceProfile>(module, "DeviceProfile", nb::is_final(), NoConstructor(),
                             "The rates of a device. The static methods make one.")
@@ -304,6 +316,10 @@ void BindCost(nb::module_& module) {
   BindOperations(module);
   module.def("_local_layout", LocalShardOf, "shape"_a, "stride"_a.none(), "mesh"_a,
              "placements"_a.none(), "coordinate"_a);
+  module.def("_local_bounds", LocalBounds, "shape"_a, "mesh"_a, "placements"_a.none(),
+             "coordinate"_a,
+             nb::sig("def _local_bounds(shape: typing.Any, mesh: typing.Any, "
+                     "placements: typing.Any, coordinate: typing.Any) -> list[tuple[int, ...]]"));
   module.def("_estimate", Estimate);
   module.def("_estimate_redistribution", Redistribute, "tensor"_a, "placements"_a.none(),
              "device"_a, "mesh"_a);

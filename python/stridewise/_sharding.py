@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
-from ._core import _local_layout
+from ._core import _local_bounds, _local_layout
 from ._typing import Ints
 
 _REDUCTIONS = ("sum", "avg", "min", "max", "product")
@@ -22,6 +22,26 @@ class Shard:
 
     def __str__(self) -> str:
         return f"S({self.dim})"
+
+
+@dataclass(frozen=True)
+class StridedShard:
+    """Dimension `dim` is cut into `split_factor` blocks, and each device holds its piece of each.
+
+    FSDP over tensor parallelism of degree T stores a weight as [StridedShard(0, T), Shard(0)].
+    """
+
+    dim: int
+    split_factor: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dim", operator.index(self.dim))
+        object.__setattr__(self, "split_factor", operator.index(self.split_factor))
+        if self.split_factor < 1:
+            raise ValueError(f"split_factor must be positive, not {self.split_factor}")
+
+    def __str__(self) -> str:
+        return f"_S({self.dim}, {self.split_factor})"
 
 
 @dataclass(frozen=True)
@@ -61,7 +81,7 @@ class TorchMesh(Protocol):
     def get_coordinate(self) -> Any: ...
 
 
-Placement: TypeAlias = Shard | Replicate | Partial
+Placement: TypeAlias = Shard | StridedShard | Replicate | Partial
 PlacementsLike: TypeAlias = Sequence[Placement | TorchPlacement | str]
 MeshLike: TypeAlias = Ints | TorchMesh
 
@@ -88,3 +108,14 @@ def local_layout(
     in the order of their global strides.
     """
     return cast(LocalShard, _local_layout(shape, stride, mesh_sizes(mesh), placements, coordinate))
+
+
+def local_ranges(
+    shape: Ints, mesh: MeshLike, placements: PlacementsLike, coordinate: Ints
+) -> tuple[list[range], ...]:
+    """For each dimension, the global indices of the shard at `coordinate`, in their local order.
+
+    Only a strided shard leaves more than one range.
+    """
+    dims = _local_bounds(shape, mesh_sizes(mesh), placements, coordinate)
+    return tuple(list(map(range, bounds[::2], bounds[1::2])) for bounds in dims)

@@ -149,7 +149,7 @@ class ShardLayout(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """The figures of the first device, whose shards are the largest."""
+    """The figures of the busiest device, which is the first unless a shard is strided."""
 
     kernel: str
     flops: int
@@ -215,7 +215,7 @@ def measure(
     max_bytes: float = 4e9,
     max_flops: float = 1e13,
 ) -> Measurement:
-    """Times the real kernel here, on stand-ins with the strides of the first device's shards."""
+    """Times the real kernel here, on stand-ins with the strides of the busiest device's shards."""
     result = _core._measure(operation, mesh_sizes(mesh), seconds, max_bytes, max_flops)
     return cast(Measurement, result)
 

@@ -34,6 +34,10 @@ bool IsA(const char* name, nb::handle object) {
 Placements ParseItem(nb::handle item) {
   if (PyUnicode_Check(item.ptr())) return OrRaise(ParsePlacements(Utf8Of(item)));
   if (IsA("Shard", item)) return {Shard(ParseInt(GetAttribute(item, "dim")))};
+  if (IsA("StridedShard", item)) {
+    return {StridedShard(ParseInt(GetAttribute(item, "dim")),
+                         ParseInt(GetAttribute(item, "split_factor")))};
+  }
   if (IsA("Replicate", item)) return {Replicate()};
   if (IsA("Partial", item)) {
     return {Partial(ParseOption<Placement::Reduction>(GetAttribute(item, "reduce_op")))};
@@ -60,6 +64,10 @@ Placements ParsePlacementList(nb::handle object) {
 nb::object PlacementObject(const Placement& placement) {
   switch (placement.kind) {
     case Placement::Kind::kShard:
+      if (placement.is_strided_shard()) {
+        return CallWithKeywords(Class("StridedShard"),
+                                {{"dim", placement.dim}, {"split_factor", placement.split_factor}});
+      }
       return CallWithKeywords(Class("Shard"), {{"dim", placement.dim}});
     case Placement::Kind::kPartial:
       return CallWithKeywords(Class("Partial"), {{"reduce_op", NameOf(placement.reduction)}});

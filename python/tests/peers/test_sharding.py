@@ -9,12 +9,14 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.tensor as dt
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torch.distributed.tensor._redistribute import _gen_transform_infos_non_cached
 from torch.distributed.tensor._utils import (
     _compute_local_shape_and_global_offset,
     compute_local_stride,
 )
+from torch.distributed.tensor.placement_types import _StridedShard
 from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
@@ -48,11 +50,11 @@ def accepts(call, *args):
 def fake_mesh():
     """Makes a DeviceMesh as one of its ranks sees it. Its collectives go nowhere."""
 
-    def make(sizes, rank=0):
+    def make(sizes, rank=0, names=None):
         if dist.is_initialized():
             dist.destroy_process_group()
         dist.init_process_group("fake", FakeStore(), rank=rank, world_size=math.prod(sizes))
-        return dt.init_device_mesh("cpu", sizes)
+        return dt.init_device_mesh("cpu", sizes, mesh_dim_names=names)
 
     yield make
     dist.destroy_process_group()
@@ -158,9 +160,66 @@ def test_grouped_mm_has_the_layout_rules_of_pytorchs_shape_inference():
 
 
 def test_private_variants_of_dtensors_placements_are_refused():
-    for placement in (
-        dt.placement_types._StridedShard(0, split_factor=2),
-        dt.placement_types._MaskPartial(),
-    ):
-        with pytest.raises(ValueError, match="is not R, S"):
-            sw.local_layout((4, 6), None, 2, [placement], 0)
+    with pytest.raises(ValueError, match="is not R, S"):
+        sw.local_layout((4, 6), None, 2, [dt.placement_types._MaskPartial()], 0)
+
+
+def test_strided_shards_hold_what_dtensor_deals_them():
+    seen = Counter()
+    for seed in range(400):
+        rng = random.Random(seed)
+        mesh = rng.choices([1, 2, 2, 3, 4], k=rng.randint(1, 3))
+        shape = rng.choices([1, 2, 5, 8, 9, 17, 24, 50], k=2)
+        cuts = [(rng.randrange(2), rng.choice([1, 2, 2, 3, 4, 7])) for _ in mesh]
+        placements = [_StridedShard(dim, split_factor=blocks) for dim, blocks in cuts]
+        whole = torch.arange(math.prod(shape)).view(shape)
+        for coordinate in itertools.product(*map(range, mesh)):
+            local = whole
+            for placement, count, index in zip(placements, mesh, coordinate, strict=True):
+                local = placement._split_tensor(local, count, with_padding=False)[0][index]
+            ranges = sw.local_ranges(shape, mesh, placements, coordinate)
+            rows, cols = (list(itertools.chain(*each)) for each in ranges)
+            assert torch.equal(whole[rows][:, cols], local), seed
+            ours = sw.local_layout(
+                shape, None, mesh, [sw.StridedShard(*c) for c in cuts], coordinate
+            )
+            theirs = _compute_local_shape_and_global_offset(shape, mesh, coordinate, placements)
+            assert (ours.shape, ours.global_offset) == theirs, seed
+            seen["several ranges"] += len(ranges[0]) > 1
+            seen["uneven"] += local.numel() * math.prod(mesh) != whole.numel()
+    assert min(seen["several ranges"], seen["uneven"]) > 100
+
+
+@pytest.mark.parametrize("rank", range(6))
+def test_fsdp_over_tensor_parallelism_holds_the_rows_that_we_say(fake_mesh, rank):
+    mesh = fake_mesh((3, 2), rank, ("dp", "tp"))
+    whole = torch.arange(16.0)[:, None].repeat(1, 4)
+    layer = torch.nn.Linear(4, 16, bias=False)
+    layer.weight = torch.nn.Parameter(
+        dt.distribute_tensor(whole, mesh["tp"], [dt.Shard(0)], src_data_rank=None)
+    )
+    weight = fully_shard(layer, mesh=mesh["dp"]).weight
+    assert weight.placements == (_StridedShard(0, split_factor=2), dt.Shard(0))
+    (rows,), _ = sw.local_ranges(whole.shape, mesh, weight.placements, mesh.get_coordinate())
+    assert torch.equal(whole[rows], weight.to_local())
+    gather = cost.estimate_redistribution(
+        spec_of(whole, weight.placements), ["R", "S0"], "H100", mesh
+    )
+    assert [(step.collective, step.source) for step in gather.steps] == [
+        ("all_gather", sw.StridedShard(0, 2))
+    ]
+
+
+def test_a_strided_plan_takes_no_more_collectives_than_dtensors(fake_mesh):
+    mesh = fake_mesh((2, 2))
+    x = torch.empty(64, 64, device="meta")
+    meta = TensorMeta(x.shape, x.stride(), x.dtype)
+    fsdp = (_StridedShard(0, split_factor=2), dt.Shard(0))
+    for other in itertools.product([dt.Shard(0), dt.Shard(1), dt.Replicate()], repeat=2):
+        for source, target in (fsdp, other), (other, fsdp):
+            theirs = _gen_transform_infos_non_cached(
+                DTensorSpec(mesh, source, meta), DTensorSpec(mesh, target, meta)
+            )
+            ours = cost.estimate_redistribution(spec_of(x, source), target, "H100", mesh).steps
+            their_count = sum(not info.src_dst_placements[0].is_replicate() for info in theirs)
+            assert sum(step.collective != "none" for step in ours) <= their_count, (source, target)

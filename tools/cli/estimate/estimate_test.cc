@@ -53,6 +53,12 @@ TEST_F(Cli, EstimateReadsWhatProfileWrites) {
               ContainsRegex(R"("measured_us": [0-9.]*[1-9])"));
 }
 
+TEST_F(Cli, EstimateTakesAStridedShard) {
+  EXPECT_THAT(Succeed(Estimate({"4096x4096", "--mesh=4x2", "--input=_S(0,2),S0"})),
+              HasSubstr("[_S(0, 2), S(0)] times"));
+  ExpectFailure(Estimate({"8x8", "--input=_S(0,0)"}), 2, "must be positive");
+}
+
 TEST_F(Cli, EstimateNamesWhatIsWrong) {
   EXPECT_THAT(Succeed({"estimate", "--help"}), HasSubstr("--mesh SIZES"));
   ExpectFailure({"estimate", "8x8", "--device=H100"}, 2, "--tokens N is missing");

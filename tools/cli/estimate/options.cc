@@ -33,7 +33,8 @@ Options of estimate:
   --mesh SIZES         Such as 8 or 2x4. The default is 1.
   --format FORMAT      bfloat16, the default; float16, float32, fp8, mxfp8, mxfp4.
   --input PLACEMENTS   How the input (tokens, IN) arrives: R, S0, S1 or P for each
-                       mesh dimension, as in S0,R. The default is replicated.
+                       mesh dimension, as in S0,R, or a strided shard such as
+                       _S(0,2). The default is replicated.
   --output PLACEMENTS  How the output (tokens, OUT) must leave.
   --weight ORDER       column-major, the default, which is how torch.nn.Linear
                        holds an (IN, OUT) weight; or row-major.
