@@ -45,6 +45,7 @@ TEST(DType, PromotesAsPyTorchDoes) {
   EXPECT_EQ(PromoteTypes(kBool, kUInt8), kUInt8);
   EXPECT_EQ(PromoteTypes(kFloat8E4M3, kFloat8E4M3), kFloat8E4M3);
   EXPECT_EQ(PromoteTypes(kFloat8E4M3, kFloat32), std::nullopt);
+  EXPECT_EQ(PromoteTypes(kBool, kUInt16), std::nullopt);
 }
 
 absl::StatusOr<int> Doubled(const absl::StatusOr<int>& input, int& contexts) {

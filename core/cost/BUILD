@@ -62,6 +62,7 @@ sw_library(
         "//core/mx",
         "//core/numeric",
         "//core/ops",
+        "//core/ops:type_checks",
         "//core/sharding",
         "//core/tensor",
         "@abseil-cpp//absl/status",

@@ -213,10 +213,35 @@ TEST(Quantize, RefusesACutInsideABlock) {
   EXPECT_EQ(rows.bytes, 3 * (128 + 64 + 2));
   EXPECT_EQ(rows.result.dtype, kE4M3);
   // The first device gets a whole block, but the second ends at 63.
-  EXPECT_THAT(OnH100(QuantizeOp{RowMajor({126, 8}, kBf16, {Shard(0), Shard(0)}), MxElement::kE4M3,
-                                MxDirection::kColumnwise},
-                     {2, 2}),
-              Fails(kInvalidArgument, "(0, 1): dimension 0 of values must be cut at multiples"));
+  EXPECT_THAT(
+      OnH100(QuantizeOp{RowMajor({126, 8}, kBf16, {Shard(0), Shard(0)}), MxElement::kE4M3,
+                        MxDirection::kColumnwise},
+             {2, 2}),
+      Fails(kInvalidArgument, "dimension 0 of values must be cut at multiples of 32, not at 63"));
+}
+
+TEST(Estimate, AStridedShardPassesThroughAndMustMatch) {
+  const Placement strided = StridedShard(0, 2);
+  const TensorSpec square = RowMajor({64, 64}, kBf16);
+  const Estimate rows = Ok(OnH100(MatmulOp{RowMajor({64, 64}, kBf16, {strided}), square}, {4}));
+  EXPECT_EQ(rows.result.placements, Placements{strided});
+  EXPECT_EQ(rows.flops, 2 * 16 * 64 * 64);
+  EXPECT_THAT(
+      OnH100(MatmulOp{RowMajor({64, 64}, kBf16, {Shard(1)}), RowMajor({64, 64}, kBf16, {strided})},
+             {4}),
+      Fails(kInvalidArgument, "must be S(0), not _S(0, 2)"));
+  // Each device has 32 columns, but in two runs.
+  EXPECT_THAT(OnH100(QuantizeOp{RowMajor({8, 64}, kBf16, {StridedShard(1, 2)})}, {2}),
+              Fails(kInvalidArgument, "multiples of 32, not at 16"));
+  // The origin has two of the seven rows, and device (1, 0) has three.
+  const TensorSpec uneven = RowMajor({7, 64}, kBf16, {Shard(0), StridedShard(0, 3)});
+  EXPECT_EQ(Ok(OnH100(MatmulOp{uneven, square}, {2, 2})).flops, 2 * 3 * 64 * 64);
+}
+
+TEST(Estimate, ACopyConvertsOnlyWhatTheKernelDoes) {
+  const TensorSpec pairs = RowMajor({8}, DType::kComplex128);
+  EXPECT_EQ(Ok(OnH100(CopyOp{pairs})).bytes, 256);
+  EXPECT_THAT(OnH100(CopyOp{pairs, kBf16}), Fails(kInvalidArgument, "complex128 does not convert"));
 }
 
 TEST(Copy, SeesTranspositionAndBroadcasts) {

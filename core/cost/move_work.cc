@@ -19,6 +19,7 @@
 #include "stridewise/core/numeric/bits.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/mx.h"
+#include "stridewise/core/ops/type_checks.h"
 
 namespace stridewise::cost::internal {
 namespace {
@@ -52,9 +53,10 @@ absl::StatusOr<Signature> SignatureOf(const CopyOp& op) {
   if (SelfOverlap(layout) != Overlap::kNo) {
     return InvalidArgument("the destination must not overlap itself: ", layout);
   }
-  return Signature{{{"source", op.source, DimsOfResult(sizes, sizes)}},
-                   {layout, op.dtype.value_or(op.source.dtype)},
-                   Partials::kAny};
+  const DType dtype = op.dtype.value_or(op.source.dtype);
+  SW_RETURN_IF_ERROR(stridewise::internal::CheckConverts(op.source.dtype, dtype));
+  return Signature{
+      {{"source", op.source, DimsOfResult(sizes, sizes)}}, {layout, dtype}, Partials::kAny};
 }
 
 absl::StatusOr<Work> WorkOf(const CopyOp& op, const Site& site) {

@@ -42,11 +42,13 @@ sw_library(
     }),
     per_target_srcs = [
         "convert.cc",
+        "convert_storage_only.cc",
         "move.cc",
     ],
     deps = [
         "//core/base:dtype",
         "//core/numeric",
+        "//core/numeric:storage_only",
         "@highway//:hwy",
     ],
 )

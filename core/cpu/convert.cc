@@ -64,6 +64,9 @@ bool IsSmallFloat(DType dtype) { return IsFloating(dtype) && ElementSize(dtype) 
 
 void ConvertRun(std::byte* dst, DType dst_dtype, const std::byte* src, DType src_dtype,
                 int64_t count) {
+  if (IsStorageOnly(dst_dtype) || IsStorageOnly(src_dtype)) {
+    return ConvertStorageOnlyRun(dst, dst_dtype, src, src_dtype, count);
+  }
   if (!IsSmallFloat(dst_dtype) && !IsSmallFloat(src_dtype)) {
     return ConvertBuiltinRun(dst, dst_dtype, src, src_dtype, count);
   }
@@ -73,12 +76,17 @@ void ConvertRun(std::byte* dst, DType dst_dtype, const std::byte* src, DType src
     (dst, src, count, to_float ? src_dtype : dst_dtype, to_float);
     return;
   }
+  ConvertRunThrough(DType::kFloat32, dst, dst_dtype, src, src_dtype, count);
+}
+
+void ConvertRunThrough(DType middle, std::byte* dst, DType dst_dtype, const std::byte* src,
+                       DType src_dtype, int64_t count) {
   constexpr int64_t kChunk = 1024;
-  alignas(64) std::byte floats[kChunk * sizeof(float)];
+  alignas(64) std::byte buffer[kChunk * sizeof(double)];
   for (int64_t done = 0; done < count; done += kChunk) {
     const int64_t chunk = std::min(kChunk, count - done);
-    ConvertRun(floats, DType::kFloat32, src + done * ElementSize(src_dtype), src_dtype, chunk);
-    ConvertRun(dst + done * ElementSize(dst_dtype), dst_dtype, floats, DType::kFloat32, chunk);
+    ConvertRun(buffer, middle, src + done * ElementSize(src_dtype), src_dtype, chunk);
+    ConvertRun(dst + done * ElementSize(dst_dtype), dst_dtype, buffer, middle, chunk);
   }
 }
 

@@ -121,11 +121,6 @@ void Transpose(OutputTile dst, InputTile src, TileShape shape, Stores stores) {
 template <typename T>
 void MoveTileOf(OutputTile dst, InputTile src, TileShape shape, Stores stores) {
   constexpr int64_t kSize = sizeof(T);
-  if (dst.col_stride != kSize && dst.row_stride == kSize && shape.rows > 1) {
-    dst = dst.Transposed();
-    src = src.Transposed();
-    std::swap(shape.rows, shape.cols);
-  }
   if (dst.col_stride != kSize) return MoveOneByOne<T>(dst, src, shape);
 
   const hn::ScalableTag<T> d;
@@ -153,12 +148,40 @@ void MoveTileOf(OutputTile dst, InputTile src, TileShape shape, Stores stores) {
   }
 }
 
+// An element of 16 bytes is a whole block of a vector, so one gather serves every source stride.
+void MoveBlocks(OutputTile dst, InputTile src, TileShape shape, Stores stores) {
+  constexpr int64_t kSize = 16;
+  constexpr int64_t kLine = kCacheLine / kSize;
+  if (dst.col_stride != kSize || shape.cols < kLine) {
+    return MoveOneByOne<std::byte[kSize]>(dst, src, shape);
+  }
+  if (src.col_stride == kSize) return CopyRows(dst, src, shape.rows, shape.cols * kSize, stores);
+  // A transpose goes down strips of whole lines, which keeps the source's streams few.
+  const bool transposes = shape.rows > 1 && std::abs(src.row_stride) < std::abs(src.col_stride);
+  const int64_t width = transposes ? 4 * kLine : shape.cols;
+  const int64_t head = BytesToLine(dst.data) / kSize;
+  for (int64_t first = 0, end = head + width; first < shape.cols; first = end, end += width) {
+    if (end + kLine > shape.cols) end = shape.cols;
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      WriteRow(dst.at(row, first), (end - first) * kSize, kSize, stores, [&](int64_t i) HWY_ATTR {
+        return LoadBlocks(ByteTag(), src.at(row, first + i / kSize), src.col_stride);
+      });
+    }
+  }
+}
+
 void MoveTileImpl(OutputTile dst, InputTile src, TileShape shape, int64_t element_size,
                   Stores stores) {
+  if (dst.col_stride != element_size && dst.row_stride == element_size && shape.rows > 1) {
+    dst = dst.Transposed();
+    src = src.Transposed();
+    std::swap(shape.rows, shape.cols);
+  }
   if (element_size == 1) return MoveTileOf<uint8_t>(dst, src, shape, stores);
   if (element_size == 2) return MoveTileOf<uint16_t>(dst, src, shape, stores);
   if (element_size == 4) return MoveTileOf<uint32_t>(dst, src, shape, stores);
-  MoveTileOf<uint64_t>(dst, src, shape, stores);
+  if (element_size == 8) return MoveTileOf<uint64_t>(dst, src, shape, stores);
+  MoveBlocks(dst, src, shape, stores);
 }
 
 }  // namespace

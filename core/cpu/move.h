@@ -9,8 +9,8 @@
 
 namespace stridewise::cpu {
 
-// Elements are 1, 2, 4 or 8 bytes. Any strides work; contiguous, repeated, reversed and transposed
-// sources are vectorised. The tiles must not overlap.
+// Elements are 1, 2, 4, 8 or 16 bytes. Any strides work; contiguous, repeated, reversed and
+// transposed sources are vectorised. The tiles must not overlap.
 void MoveTile(OutputTile dst, InputTile src, TileShape shape, int64_t element_size, Stores stores);
 
 }  // namespace stridewise::cpu

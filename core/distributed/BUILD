@@ -33,6 +33,7 @@ sw_library(
         "//core/numeric",
         "//core/ops",
         "//core/ops:plan",
+        "//core/ops:type_checks",
         "//core/ops/kernels",
         "//core/tensor",
         "@abseil-cpp//absl/base:no_destructor",

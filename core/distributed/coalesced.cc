@@ -19,6 +19,7 @@
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
+#include "stridewise/core/ops/type_checks.h"
 #include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise::distributed {
@@ -49,6 +50,7 @@ struct Collective {
   }
 
   absl::StatusOr<ReadPin> Hold(const Tensor& tensor) const {
+    if (!root) SW_RETURN_IF_ERROR(stridewise::internal::CheckComputes(tensor.dtype()));
     if (mean && !IsFloating(tensor.dtype()))
       return InvalidArgument("a mean needs floats, not ", tensor.dtype());
     if (receives()) SW_RETURN_IF_ERROR(tensor.CheckWritable());

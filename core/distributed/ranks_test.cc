@@ -144,6 +144,14 @@ TEST(Coalesced, AveragesAndAddsEveryKindOfType) {
               Fails(kInvalidArgument, "not bool"));
 }
 
+TEST(Coalesced, MovesStorageOnlyTypesAndAddsNone) {
+  const Tensor parts = Matrix(1, 2, kFloat64, 0, rank + 1);
+  const Tensor pairs = Ok(Ok(Contiguous(context, parts)).ViewAsDType(kComplex128));
+  EXPECT_THAT(AllReduce(context, comm, {pairs}), Fails(kInvalidArgument, "complex128"));
+  SW_ASSERT_OK(Broadcast(context, comm, {pairs}));
+  EXPECT_THAT(Values(Ok(pairs.ViewAsDType(kFloat64))), ElementsAre(1, 1));
+}
+
 // The tensors are long enough for an MPI's vector instructions, some of which saturate.
 TEST(Coalesced, IntegersWrap) {
   for (const DType dtype : {kInt8, kUInt8, kInt16, kInt32, kInt64}) {

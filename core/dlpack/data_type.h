@@ -35,16 +35,19 @@ constexpr DLDataTypeCode DLPackCode(DType dtype) {
   __builtin_unreachable();
 }
 
+// A byte of packed FP4 is a vector of two lanes, as in PyTorch.
 constexpr DLDataType ToDLDataType(DType dtype) {
+  const uint16_t lanes = dtype == DType::kFloat4E2M1x2 ? 2 : 1;
   return {.code = static_cast<uint8_t>(DLPackCode(dtype)),
-          .bits = static_cast<uint8_t>(8 * ElementSize(dtype)),
-          .lanes = 1};
+          .bits = static_cast<uint8_t>(8 * ElementSize(dtype) / lanes),
+          .lanes = lanes};
 }
 
 constexpr std::optional<DType> FromDLDataType(DLDataType type) {
-  for (DType dtype : kComputeDTypes) {
+  for (DType dtype : kAllDTypes) {
     const DLDataType known = ToDLDataType(dtype);
-    if (type.code == known.code && type.bits == known.bits && type.lanes == 1) return dtype;
+    if (type.code == known.code && type.bits == known.bits && type.lanes == known.lanes)
+      return dtype;
   }
   return std::nullopt;
 }

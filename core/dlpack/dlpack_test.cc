@@ -14,6 +14,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stridewise/core/ops/copy.h"
+#include "stridewise/core/ops/create.h"
 #include "stridewise/core/testing/testing.h"
 
 namespace stridewise::testing {
@@ -134,7 +135,7 @@ TEST(ImportTest, RefusesMalformedDescriptorsAndLeavesThemToTheCaller) {
       {"version 2.0", [](auto& p) { p.managed.version.major = 2; }},
       {"version 0.0", [](auto& p) { p.managed.version.major = 0; }},
       {"device type 2", [](auto& p) { p.tensor.device.device_type = kDLCUDA; }},
-      {"code 5", [](auto& p) { p.tensor.dtype.code = kDLComplex; }},
+      {"code 3", [](auto& p) { p.tensor.dtype.code = kDLOpaqueHandle; }},
       {"24 bits", [](auto& p) { p.tensor.dtype.bits = 24; }},
       {"4 lanes", [](auto& p) { p.tensor.dtype.lanes = 4; }},
       {"rank -1", [](auto& p) { p.tensor.ndim = -1; }},
@@ -212,17 +213,38 @@ TEST(ExportTest, ReleasedStorageExportsOnlyEmptyViews) {
 
 TEST(ExportTest, UsesTheCodesOfTheSpecification) {
   const std::tuple<DType, int, int> expected[] = {
-      {DType::kBool, 6, 8},        {DType::kUInt8, 1, 8},       {DType::kInt8, 0, 8},
-      {DType::kInt16, 0, 16},      {DType::kInt32, 0, 32},      {DType::kInt64, 0, 64},
-      {DType::kFloat16, 2, 16},    {DType::kBFloat16, 4, 16},   {DType::kFloat32, 2, 32},
-      {DType::kFloat64, 2, 64},    {DType::kFloat8E4M3, 10, 8}, {DType::kFloat8E5M2, 12, 8},
+      {DType::kBool, 6, 8},
+      {DType::kUInt8, 1, 8},
+      {DType::kInt8, 0, 8},
+      {DType::kInt16, 0, 16},
+      {DType::kInt32, 0, 32},
+      {DType::kInt64, 0, 64},
+      {DType::kFloat16, 2, 16},
+      {DType::kBFloat16, 4, 16},
+      {DType::kFloat32, 2, 32},
+      {DType::kFloat64, 2, 64},
+      {DType::kFloat8E4M3, 10, 8},
+      {DType::kFloat8E5M2, 12, 8},
       {DType::kFloat8E8M0, 14, 8},
+      {DType::kUInt16, 1, 16},
+      {DType::kUInt32, 1, 32},
+      {DType::kUInt64, 1, 64},
+      {DType::kComplex32, 5, 32},
+      {DType::kComplex64, 5, 64},
+      {DType::kComplex128, 5, 128},
+      {DType::kFloat8E3M4, 7, 8},
+      {DType::kFloat8E4M3Ieee, 8, 8},
+      {DType::kFloat8E4M3B11Fnuz, 9, 8},
+      {DType::kFloat8E4M3Fnuz, 11, 8},
+      {DType::kFloat8E5M2Fnuz, 13, 8},
+      {DType::kFloat4E2M1x2, 17, 4},
   };
-  static_assert(std::size(expected) == kComputeDTypes.size());
+  static_assert(std::size(expected) == kAllDTypes.size());
   for (const auto& [dtype, code, bits] : expected) {
-    DLManagedTensorVersioned* exported = Ok(ExportDLPack(Counting({2}, dtype)));
+    DLManagedTensorVersioned* exported = Ok(ExportDLPack(Ok(Zeros(TestContext(), {2}, dtype))));
     EXPECT_EQ(exported->dl_tensor.dtype.code, code);
     EXPECT_EQ(exported->dl_tensor.dtype.bits, bits);
+    EXPECT_EQ(exported->dl_tensor.dtype.lanes, bits == 4 ? 2 : 1);
     EXPECT_EQ(Ok(ImportDLPack(exported)).dtype(), dtype);
   }
 }

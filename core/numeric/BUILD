@@ -27,6 +27,18 @@ sw_library(
 )
 
 sw_library(
+    name = "storage_only",
+    hdrs = [
+        "element_value.h",
+        "storage_only.h",
+    ],
+    deps = [
+        ":numeric",
+        "//core/base:dtype",
+    ],
+)
+
+sw_library(
     name = "embedding_row",
     public_hdrs = ["embedding_row.h"],
     deps = [":numeric"],

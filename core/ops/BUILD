@@ -16,6 +16,17 @@ sw_library(
 )
 
 sw_library(
+    name = "type_checks",
+    hdrs = ["type_checks.h"],
+    deps = [
+        "//core/base:dtype",
+        "//core/base:status",
+        "//core/numeric:storage_only",
+        "@abseil-cpp//absl/status",
+    ],
+)
+
+sw_library(
     name = "ops",
     srcs = [
         "arithmetic.cc",
@@ -24,10 +35,14 @@ sw_library(
         "copy.cc",
         "create.cc",
         "pad.cc",
+        "scalar_element.cc",
         "transfer.cc",
         "unbroadcast.cc",
     ],
-    hdrs = ["unbroadcast.h"],
+    hdrs = [
+        "scalar_element.h",
+        "unbroadcast.h",
+    ],
     public_hdrs = [
         "arithmetic.h",
         "cat.h",
@@ -39,6 +54,7 @@ sw_library(
     ],
     deps = [
         ":plan",
+        ":type_checks",
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
@@ -48,6 +64,7 @@ sw_library(
         "//core/layout",
         "//core/memory",
         "//core/numeric",
+        "//core/numeric:storage_only",
         "//core/ops/kernels",
         "//core/tensor",
         "@abseil-cpp//absl/status",
@@ -89,6 +106,7 @@ sw_test(
         "arithmetic_test.cc",
         "copy_test.cc",
         "create_test.cc",
+        "storage_only_test.cc",
     ],
     deps = [
         ":ops",

@@ -11,6 +11,7 @@
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
+#include "stridewise/core/ops/type_checks.h"
 
 namespace stridewise {
 namespace {
@@ -23,6 +24,8 @@ Kind KindOf(DType dtype) {
 }
 
 absl::StatusOr<DType> ResultType(const Tensor& a, const Tensor& b) {
+  SW_RETURN_IF_ERROR(internal::CheckComputes(a.dtype()));
+  SW_RETURN_IF_ERROR(internal::CheckComputes(b.dtype()));
   if (a.rank() > 0 && b.rank() == 0 && KindOf(a.dtype()) >= KindOf(b.dtype())) return a.dtype();
   if (b.rank() > 0 && a.rank() == 0 && KindOf(b.dtype()) >= KindOf(a.dtype())) return b.dtype();
   if (const std::optional<DType> dtype = PromoteTypes(a.dtype(), b.dtype())) return *dtype;
@@ -48,6 +51,7 @@ absl::StatusOr<Tensor> SafeOperand(const Context& context, const Tensor& out,
 absl::Status BinaryInto(BinaryOp op, const Context& context, const Tensor& out, const Tensor& a,
                         const Tensor& b) {
   SW_ASSIGN_OR_RETURN(const DType dtype, ResultType(a, b));
+  SW_RETURN_IF_ERROR(internal::CheckComputes(out.dtype()), "output");
   if (KindOf(out.dtype()) < KindOf(dtype)) {
     return InvalidArgument("a result of ", dtype, " does not fit an output of ", out.dtype());
   }
@@ -81,6 +85,7 @@ absl::StatusOr<Tensor> Binary(BinaryOp op, const Context& context, const Tensor&
 
 // `sizes` are those of `src`, but 1 in each dimension to sum over.
 absl::StatusOr<Tensor> SumTo(const Context& context, const Tensor& src, IntSpan sizes) {
+  SW_RETURN_IF_ERROR(internal::CheckComputes(src.dtype()));
   const DType dtype = IsFloating(src.dtype()) ? src.dtype() : DType::kInt64;
   if (src.empty()) return Zeros(context, sizes, dtype);
   if (src.numel() > kMaxTerms) return InvalidArgument(src.numel(), " terms are more than 2^40");

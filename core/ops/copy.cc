@@ -1,21 +1,17 @@
 #include "stridewise/core/ops/copy.h"
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
-#include <type_traits>
-#include <utility>
-#include <variant>
 
 #include "absl/strings/string_view.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/layout/dim_order.h"
 #include "stridewise/core/layout/transforms.h"
-#include "stridewise/core/numeric/element.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/kernels/kernels.h"
 #include "stridewise/core/ops/plan.h"
+#include "stridewise/core/ops/scalar_element.h"
+#include "stridewise/core/ops/type_checks.h"
 
 namespace stridewise {
 namespace {
@@ -46,31 +42,10 @@ absl::StatusOr<Tensor> WithoutRepeats(const Tensor& src) {
   return src.AsStrided(sizes, src.strides());
 }
 
-template <typename T, typename Value>
-bool InRange(Value value) {
-  if constexpr (std::is_same_v<T, bool> || std::is_same_v<Value, bool>) {
-    return true;
-  } else if constexpr (std::is_integral_v<T> && std::is_integral_v<Value>) {
-    return std::in_range<T>(value);
-  } else if constexpr (std::is_integral_v<T>) {
-    return value >= std::numeric_limits<T>::min() &&
-           value < std::ldexp(1.0, std::numeric_limits<T>::digits);
-  } else {
-    const double magnitude = std::abs(static_cast<double>(value));
-    if (!std::isfinite(magnitude)) return true;
-    if constexpr (std::is_same_v<T, Float8E8M0>) {
-      return magnitude <= T{254}.ToFloat();
-    } else if constexpr (std::is_class_v<T>) {
-      return magnitude <= T{T::kMaxCode}.ToFloat();
-    } else {
-      return magnitude <= std::numeric_limits<T>::max();
-    }
-  }
-}
-
 }  // namespace
 
 absl::Status Copy(const Context& context, const Tensor& dst, const Tensor& src) {
+  SW_RETURN_IF_ERROR(internal::CheckConverts(src.dtype(), dst.dtype()), "copy");
   const absl::StatusOr<Layout> broadcast = Expand(src.layout(), dst.sizes());
   if (!broadcast.ok()) {
     return InvalidArgument("copy: source sizes ", FormatInts(src.sizes()),
@@ -94,20 +69,11 @@ absl::Status Copy(const Context& context, const Tensor& dst, const Tensor& src) 
 }
 
 absl::Status Fill(const Context& context, const Tensor& dst, Scalar value) {
-  std::byte element[sizeof(uint64_t)];
-  const auto convert = [&](auto number) {
-    const bool fits = VisitDType(dst.dtype(), [&]<typename T>() {
-      StoreUnaligned(element, ConvertElement<T>(number));
-      return InRange<T>(number);
-    });
-    return fits ? absl::OkStatus()
-                : InvalidArgument("fill: ", number, " is outside the range of ", dst.dtype());
-  };
-  SW_RETURN_IF_ERROR(std::visit(convert, value));
+  SW_ASSIGN_OR_RETURN(const auto element, internal::ScalarElement(value, dst.dtype()), "fill");
   if (dst.empty()) return absl::OkStatus();
   SW_ASSIGN_OR_RETURN(const WritePin pin, dst.PinWrite(context.stream()), "fill");
   const CopyArgs args = PlanCopy({pin.data(), dst.layout(), dst.dtype()},
-                                 {element, *Expand(Layout(), dst.sizes()), dst.dtype()});
+                                 {element.data(), *Expand(Layout(), dst.sizes()), dst.dtype()});
   return Annotate(context.Run(kFillKernel, {args}), "fill");
 }
 
@@ -116,6 +82,7 @@ absl::StatusOr<Tensor> Clone(const Context& context, const Tensor& src) {
 }
 
 absl::StatusOr<Tensor> Cast(const Context& context, const Tensor& src, DType dtype) {
+  SW_RETURN_IF_ERROR(internal::CheckConverts(src.dtype(), dtype), "cast");
   return CopyToNew("cast", context, src, PackedLike(src.layout()), dtype);
 }
 

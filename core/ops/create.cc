@@ -68,8 +68,8 @@ absl::StatusOr<Tensor> EmptyLike(const Context& context, const Tensor& like,
 
 absl::StatusOr<Tensor> Zeros(const Context& context, IntSpan sizes, DType dtype) {
   SW_ASSIGN_OR_RETURN(const Layout layout, Layout::RowMajor(sizes), "zeros");
-  constexpr uint64_t kZero = 0;
-  return EmptyThenCopy(context, layout, dtype, &kZero, 0);
+  constexpr std::byte kZero[kLargestElementSize] = {};
+  return EmptyThenCopy(context, layout, dtype, kZero, 0);
 }
 
 absl::StatusOr<Tensor> internal::FromElements(const Context& context, IntSpan sizes, DType dtype,

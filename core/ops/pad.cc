@@ -22,8 +22,9 @@ absl::Status Pad(const Context& context, const Tensor& dst, const Tensor& src) {
   const int64_t padded = dst.sizes()[last];
   SW_RETURN_IF_ERROR(dst.CheckWritable(context.stream()), "destination");
   if (dst.empty() || length == padded) return Copy(context, *dst.Narrow(last, 0, length), src);
-  if (context.stream() == nullptr || src.empty() || dst.strides()[last] != 1 ||
-      MemoryOverlap(dst, src) != Overlap::kNo) {
+  // The device's kernel gathers elements of up to 8 bytes.
+  if (context.stream() == nullptr || ElementSize(dst.dtype()) > 8 || src.empty() ||
+      dst.strides()[last] != 1 || MemoryOverlap(dst, src) != Overlap::kNo) {
     SW_RETURN_IF_ERROR(Copy(context, *dst.Narrow(last, 0, length), src));
     return Fill(context, *dst.Narrow(last, length, padded - length), false);
   }

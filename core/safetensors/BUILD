@@ -8,6 +8,7 @@ sw_library(
         "header.cc",
         "mapping.cc",
         "reader.cc",
+        "tensor_types.cc",
         "writer.cc",
     ],
     hdrs = [
@@ -16,6 +17,7 @@ sw_library(
         "header.h",
         "mapping.h",
         "reader.h",
+        "tensor_types.h",
         "writer.h",
     ],
     cold = True,
@@ -32,6 +34,7 @@ sw_library(
         "//core/layout",
         "//core/memory",
         "//core/numeric",
+        "//core/numeric:storage_only",
         "//core/ops",
         "//core/tensor",
         "@abseil-cpp//absl/cleanup",

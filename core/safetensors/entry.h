@@ -26,21 +26,30 @@ using SafetensorsMetadata = std::map<std::string, std::string>;
 
 struct SafetensorsEntry {
   std::string name;
-  // As the file spells it, because the format has types that DType lacks, such as "U16" and "F4".
+  // As the file spells it, because the format has types that DType lacks, such as "F6_E2M3".
   std::string type;
+  // As the file gives them: those of "F4" count values, and not bytes.
   std::vector<int64_t> sizes;
+  // The length of the payload, where only the file can tell it: the type is unknown to Stridewise,
+  // or the elements end within a byte.
+  std::optional<int64_t> stated_bytes = std::nullopt;
 
-  // Empty if Stridewise has no such type.
+  // Empty for an odd entry, whose payload is only bytes to Stridewise: one of a 6-bit or an unknown
+  // type, or "F4" without an even last size.
   std::optional<DType> dtype() const;
 
-  // The length of the payload. InvalidArgument if the format has no such type, if no Layout has
-  // these sizes, or if the elements end within a byte. Never fails for an entry of an open file.
+  // The sizes in elements of dtype().
+  std::vector<int64_t> tensor_sizes() const;
+
+  // The length of the payload. InvalidArgument if no Layout has these sizes, or if it needs
+  // stated_bytes and they are missing or wrong. Never fails for an entry of an open file.
   absl::StatusOr<int64_t> nbytes() const;
 
   friend bool operator==(const SafetensorsEntry&, const SafetensorsEntry&) = default;
 };
 
-// The format's name for a type.
+// The format's name for a type, or an empty string if it has none. WriteSafetensors stores those
+// types too.
 std::string SafetensorsType(DType dtype);
 
 }  // namespace stridewise

@@ -94,8 +94,10 @@ class RecordParser {
   absl::Status FinishRecord() {
     if (!open_) return absl::OkStatus();
     SW_RETURN_IF_ERROR(CheckFields(), MentionTensor(open_->name));
-    records.push_back({{std::move(open_->name), *std::move(open_->type), *std::move(open_->shape)},
-                       {open_->offsets->front(), open_->offsets->back()}});
+    Record record{{std::move(open_->name), *std::move(open_->type), *std::move(open_->shape)},
+                  {open_->offsets->front(), open_->offsets->back()}};
+    SW_RETURN_IF_ERROR(CheckLength(record), MentionTensor(record.entry.name));
+    records.push_back(std::move(record));
     open_.reset();
     return absl::OkStatus();
   }
@@ -165,10 +167,21 @@ class RecordParser {
     if (!type) return InvalidArgument("dtype is missing");
     if (!shape) return InvalidArgument("shape is missing");
     if (!offsets || offsets->size() != 2) return InvalidArgument("data_offsets must be a pair");
-    SW_ASSIGN_OR_RETURN(const int64_t nbytes, (SafetensorsEntry{"", *type, *shape}.nbytes()));
-    if (offsets->back() - offsets->front() == nbytes) return absl::OkStatus();
-    return InvalidArgument(*type, " ", FormatInts(*shape), " needs ", nbytes,
-                           " bytes, but data_offsets are ", FormatInts(*offsets));
+    return absl::OkStatus();
+  }
+
+  // Takes the file's word for a length that the type and the sizes do not give.
+  static absl::Status CheckLength(Record& record) {
+    auto& [entry, offsets] = record;
+    absl::StatusOr<int64_t> nbytes = entry.nbytes();
+    if (!nbytes.ok()) {
+      entry.stated_bytes = offsets.size();
+      SW_ASSIGN_OR_RETURN(nbytes, entry.nbytes());
+    }
+    if (offsets.size() == *nbytes) return absl::OkStatus();
+    return InvalidArgument(entry.type, " ", FormatInts(entry.sizes), " needs ", *nbytes,
+                           " bytes, but data_offsets are ",
+                           FormatInts({offsets.begin, offsets.end}));
   }
 
   std::optional<Fields> open_;
@@ -205,9 +218,11 @@ absl::Status CheckUtf8(std::string_view text) {
   return IsUtf8(text) ? absl::OkStatus() : InvalidArgument(Mention(text), " is not UTF-8");
 }
 
-// The bytes of an element, or 0 if it has less than one.
-int64_t Width(const std::string& type) {
-  return SafetensorsEntry{"", type, {}}.nbytes().value_or(0);
+// The bytes of an element, or 0 if it has less than one. Where that is unknown, the most that keeps
+// the payloads after it aligned.
+int64_t Width(const SafetensorsEntry& entry) {
+  if (entry.stated_bytes > 0) return std::gcd(*entry.stated_bytes, kWidestElement);
+  return SafetensorsEntry{"", entry.type, {}}.nbytes().value_or(0);
 }
 
 }  // namespace
@@ -259,7 +274,7 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Arrange(std::vector<Safeten
                                                              std::string& bytes) {
   SW_RETURN_IF_ERROR(CheckEntryCount(entries.size() + metadata.size()));
   std::stable_sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) {
-    return a.type != b.type && Width(a.type) > Width(b.type);
+    return (a.type != b.type || a.stated_bytes != b.stated_bytes) && Width(a) > Width(b);
   });
 
   JsonObjectWriter json(std::string(kLengthBytes, '\0'));
@@ -276,6 +291,7 @@ absl::StatusOr<SafetensorsHeader> SafetensorsHeader::Arrange(std::vector<Safeten
   Json fields;  // Reused, which saves most allocations.
   for (const SafetensorsEntry& entry : entries) {
     SW_RETURN_IF_ERROR(CheckUtf8(entry.name));
+    SW_RETURN_IF_ERROR(CheckUtf8(entry.type), MentionTensor(entry.name));
     if (entry.name == kMetadataKey) return InvalidArgument(kMetadataKey, " cannot name a tensor");
     SW_ASSIGN_OR_RETURN(const int64_t nbytes, entry.nbytes(), MentionTensor(entry.name));
     if (!(CheckedInt(offset) + nbytes + kLengthBytes + kMaxSafetensorsHeaderBytes).ok()) {

@@ -18,11 +18,13 @@
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/internal/input_file.h"
+#include "stridewise/core/internal/json.h"
 #include "stridewise/core/memory/allocator.h"
 #include "stridewise/core/memory/observer.h"
 #include "stridewise/core/memory/storage.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/safetensors/header.h"
+#include "stridewise/core/safetensors/tensor_types.h"
 
 namespace stridewise {
 namespace {
@@ -30,12 +32,7 @@ namespace {
 using internal::InputFile;
 using internal::MentionTensor;
 using internal::SafetensorsHeader;
-
-absl::StatusOr<DType> DTypeOf(const SafetensorsEntry& entry) {
-  if (const std::optional<DType> dtype = entry.dtype()) return *dtype;
-  return MakeError(absl::StatusCode::kUnimplemented, "read: ", MentionTensor(entry.name), " holds ",
-                   entry.type, ", which is no Stridewise dtype; use ReadBytes");
-}
+using internal::TensorType;
 
 // Shares a large payload among the threads, in parts of one huge page.
 absl::Status ReadPayload(const Context& context, const InputFile& file, internal::Extent extent,
@@ -85,15 +82,19 @@ class SizeCheck final : public StorageObserver {
 }  // namespace
 
 absl::StatusOr<std::vector<std::pair<std::string, Tensor>>> ReadSafetensors(
-    const Context& context, const std::filesystem::path& path) {
+    const Context& context, const std::filesystem::path& path, std::vector<SafetensorsEntry>* odd) {
   if (context.stream() != nullptr) return InvalidArgument("read: the context must be on the host");
   SW_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path), path.string());
   SW_ASSIGN_OR_RETURN(const auto header, SafetensorsHeader::Read(file), path.string());
   std::vector<std::pair<std::string, Tensor>> tensors;
   for (size_t i = 0; i < header.entries().size(); ++i) {
     const SafetensorsEntry& entry = header.entries()[i];
-    SW_ASSIGN_OR_RETURN(const DType dtype, DTypeOf(entry));
-    SW_ASSIGN_OR_RETURN(Tensor tensor, Empty(context, entry.sizes, dtype),
+    std::optional<TensorType> type = internal::TensorTypeOf(entry, header.metadata());
+    if (!type) {
+      type = {DType::kUInt8, {header.extent(i).size()}};
+      if (odd != nullptr) odd->push_back(entry);
+    }
+    SW_ASSIGN_OR_RETURN(Tensor tensor, Empty(context, type->sizes, type->dtype),
                         MentionTensor(entry.name));
     SW_RETURN_IF_ERROR(ReadPayload(context, file, header.extent(i), tensor), path.string());
     tensors.emplace_back(entry.name, std::move(tensor));
@@ -177,9 +178,14 @@ absl::StatusOr<Tensor> SafetensorsFile::ReadBytes(std::string_view name) const {
 absl::StatusOr<Tensor> SafetensorsFile::Read(std::string_view name) const {
   SW_ASSIGN_OR_RETURN(const Tensor bytes, ReadBytes(name));
   const SafetensorsEntry& entry = *Find(name);
-  SW_ASSIGN_OR_RETURN(const DType dtype, DTypeOf(entry));
-  SW_ASSIGN_OR_RETURN(const Layout layout, Layout::RowMajor(entry.sizes));
-  return Tensor::Make(bytes.storage(), layout, dtype);
+  const std::optional<TensorType> type = internal::TensorTypeOf(entry, metadata());
+  if (!type) {
+    return MakeError(absl::StatusCode::kUnimplemented, "read: ", MentionTensor(name), " holds ",
+                     internal::Mention(entry.type), " ", FormatInts(entry.sizes),
+                     ", which is no Stridewise tensor; use ReadBytes");
+  }
+  SW_ASSIGN_OR_RETURN(const Layout layout, Layout::RowMajor(type->sizes));
+  return Tensor::Make(bytes.storage(), layout, type->dtype);
 }
 
 void SafetensorsFile::Evict(const Tensor& view) const {

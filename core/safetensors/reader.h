@@ -33,10 +33,12 @@
 namespace stridewise {
 
 // Writable copies of every tensor, in the order of their payloads, from the allocator of `context`,
-// which must be on the host. Fails as Open and Read do, and with DataLoss if the file is cut short
-// or written to meanwhile.
+// which must be on the host. Fails as Open does, and with DataLoss if the file is cut short
+// or written to meanwhile. An odd entry, which has no dtype(), comes as ReadBytes gives it, and is
+// added to `odd` if that is not null.
 absl::StatusOr<std::vector<std::pair<std::string, Tensor>>> ReadSafetensors(
-    const Context& context, const std::filesystem::path& path);
+    const Context& context, const std::filesystem::path& path,
+    std::vector<SafetensorsEntry>* odd = nullptr);
 
 class SafetensorsFile {
  public:
@@ -61,7 +63,8 @@ class SafetensorsFile {
 
   // A row-major, read-only view of the payload, which may be misaligned for its type. Each call
   // makes a new Storage, so releasing or resizing one tensor affects no other. NotFound for an
-  // unknown name; Unimplemented if the entry has no dtype().
+  // unknown name; Unimplemented if the entry has no dtype(). A tensor that WriteSafetensors had to
+  // store in another type has its own again.
   absl::StatusOr<Tensor> Read(std::string_view name) const;
 
   // The payload of any entry as uint8, of rank 1.

@@ -208,10 +208,40 @@ TEST_F(Reader, CopyingNoticesAFileThatIsCutShort) {
               Fails(absl::StatusCode::kDataLoss, "in: the file was cut short"));
 }
 
-TEST_F(Reader, GivesTheBytesOfForeignTypes) {
-  const auto file = Ok(Open(FileOf("{" + Member("a", "F4", "2,3", "0,3") + "}", "\1\2\3")));
-  EXPECT_THAT(file.Read("a"), Fails(kUnimplemented, "F4"));
-  EXPECT_THAT(Values(Ok(file.ReadBytes("a"))), ElementsAre(1, 2, 3));
+TEST_F(Reader, GivesTheBytesOfOddTensorsAndCanWriteThemAgain) {
+  for (const auto& [type, shape] : {std::pair("F4", "2,3"), std::pair("F4", "5"),
+                                    std::pair("F6_E3M2", "4"), std::pair("Q3", "7")}) {
+    const std::string header =
+        "{" + Member("a", type, shape, "0,3") + "," + Member("b", "F4", "1,4", "3,5") + "}";
+    const auto file = Ok(Open(FileOf(header, "\1\2\3\4\5")));
+    EXPECT_THAT(file.Read("a"), Fails(kUnimplemented, type));
+    EXPECT_THAT(Values(Ok(file.ReadBytes("a"))), ElementsAre(1, 2, 3));
+    EXPECT_THAT(Ok(file.Read("b")).sizes(), ElementsAre(1, 2));
+
+    std::vector<SafetensorsEntry> odd;
+    const auto tensors = Ok(ReadSafetensors(TestContext(), "in", &odd));
+    ASSERT_THAT(odd, ElementsAre(*file.Find("a")));
+    EXPECT_THAT(Values(tensors[0].second), ElementsAre(1, 2, 3));
+    EXPECT_EQ(tensors[1].second.dtype(), DType::kFloat4E2M1x2);
+
+    auto writer = Ok(SafetensorsWriter::Create("out", odd));
+    SW_ASSERT_OK(writer.Write(TestContext(), "a", tensors[0].second));
+    SW_ASSERT_OK(writer.Commit());
+    EXPECT_THAT(Ok(SafetensorsFile::Open("out")).entries(), ElementsAre(odd[0]));
+  }
+}
+
+TEST_F(Reader, BelievesARecordedTypeOnlyWhereItFits) {
+  const auto read = [&](const char* type, const char* shape, const std::string& recorded) {
+    const std::string metadata = R"(,"__metadata__":{"stridewise.element_type.a":")" + recorded;
+    const std::string header = "{" + Member("a", type, shape, "0,16") + metadata + "\"}}";
+    return Ok(Ok(Open(FileOf(header, std::string(16, 0)))).Read("a")).dtype();
+  };
+  EXPECT_EQ(read("F64", "2", "complex128"), DType::kComplex128);
+  EXPECT_EQ(read("F64", "2,1", "complex128"), DType::kFloat64);
+  EXPECT_EQ(read("I64", "2", "complex128"), DType::kInt64);
+  EXPECT_EQ(read("U8", "16", "float64"), DType::kUInt8);
+  EXPECT_EQ(read("U8", "16", "float9"), DType::kUInt8);
 }
 
 TEST_F(Reader, NamesTheTensorAndTheCause) {
@@ -224,8 +254,8 @@ TEST_F(Reader, NamesTheTensorAndTheCause) {
       {a + "," + Member("\\u0061", "U8", "4", "4,8"), R"(tensor "a" appears twice)"},
       {Member("a", "F32", "3", "0,8"), R"(tensor "a": F32 (3) needs 12 bytes)"},
       {Member("a", "U8", "8", "8,0"), "data_offsets are (8, 0)"},
-      {Member("a", "F128", "1", "0,8"), R"(unknown dtype "F128")"},
-      {Member("a", "F4", "3", "0,2"), "end within a byte"},
+      {Member("a", "F128", "1", "8,0"), R"(unknown dtype "F128")"},
+      {Member("a", "F4", "3", "0,1"), "end within a byte"},
       {Member("a", "U8", "4294967296,4294967296", "0,0"), R"(tensor "a": )"},
       {Member("a", "F64", "2305843009213693953", "0,8"), "overflow"},
       {Member("a", "U8", "-8", "0,8"), "shape must be a list of integers"},
@@ -321,6 +351,16 @@ TEST_F(Writer, TakesPiecesInAnyOrderAndChecksThem) {
   SW_ASSERT_OK(writer.Commit());
   EXPECT_THAT(writer.Commit(), Fails(kFailedPrecondition, "has been called"));
   EXPECT_THAT(Values(Ok(Ok(SafetensorsFile::Open("out")).Read("x"))), ElementsAre(0, 1, 2, 0, 1));
+}
+
+TEST_F(Writer, DropsARecordedTypeThatIsStale) {
+  SW_ASSERT_OK(WriteSafetensors(TestContext(), "a", {{"x", Counting({2}, DType::kFloat8E3M4)}}));
+  const auto file = Ok(SafetensorsFile::Open("a"));
+  EXPECT_THAT(file.entries(), ElementsAre(SafetensorsEntry{"x", "U8", {2}}));
+  EXPECT_THAT(file.metadata(), ElementsAre(Pair("stridewise.element_type.x", "float8_e3m4")));
+  SW_ASSERT_OK(
+      WriteSafetensors(TestContext(), "b", {{"x", Counting({2}, DType::kUInt8)}}, file.metadata()));
+  EXPECT_THAT(Ok(SafetensorsFile::Open("b")).metadata(), IsEmpty());
 }
 
 TEST_F(Writer, RefusesWhatNoReaderCouldRead) {

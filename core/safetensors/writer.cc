@@ -20,6 +20,7 @@
 #include "stridewise/core/internal/files.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/safetensors/header.h"
+#include "stridewise/core/safetensors/tensor_types.h"
 
 namespace stridewise {
 namespace {
@@ -88,7 +89,11 @@ class Coverage {
 struct SafetensorsWriter::State {
   absl::Status Write(const Context& context, size_t index, const Tensor& piece, int64_t start) {
     const SafetensorsEntry& entry = header.entries()[index];
-    if (piece.dtype() != entry.dtype() && piece.dtype() != DType::kUInt8) {
+    const auto recorded = [&] {
+      const auto type = internal::TensorTypeOf(entry, header.metadata());
+      return type && type->dtype == piece.dtype();
+    };
+    if (piece.dtype() != entry.dtype() && piece.dtype() != DType::kUInt8 && !recorded()) {
       return InvalidArgument("holds ", entry.type, ", not ", piece.dtype());
     }
     const Extent whole = header.extent(index);
@@ -180,8 +185,9 @@ absl::Status WriteSafetensors(const Context& context, const std::filesystem::pat
                               SafetensorsMetadata metadata) {
   std::vector<SafetensorsEntry> entries;
   for (const auto& [name, tensor] : tensors) {
-    entries.push_back(
-        {name, SafetensorsType(tensor.dtype()), {tensor.sizes().begin(), tensor.sizes().end()}});
+    SW_ASSIGN_OR_RETURN(entries.emplace_back(),
+                        internal::EntryFor(name, tensor.dtype(), tensor.sizes(), metadata),
+                        path.string() + ": " + MentionTensor(name));
   }
   SW_ASSIGN_OR_RETURN(SafetensorsWriter writer,
                       SafetensorsWriter::Create(path, std::move(entries), std::move(metadata)));

@@ -32,6 +32,8 @@
 
 namespace stridewise {
 
+// A tensor whose type the format cannot name is stored in a type that it can, with a key in the
+// metadata from which our readers restore it.
 absl::Status WriteSafetensors(const Context& context, const std::filesystem::path& path,
                               absl::Span<const std::pair<std::string, Tensor>> tensors,
                               SafetensorsMetadata metadata = {});

@@ -23,6 +23,7 @@ sw_library(
         "//core/layout",
         "//core/memory",
         "//core/numeric",
+        "//core/numeric:storage_only",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

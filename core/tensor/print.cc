@@ -1,14 +1,14 @@
 #include "stridewise/core/tensor/print.h"
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <ostream>
 #include <string>
-#include <type_traits>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
-#include "stridewise/core/numeric/element.h"
+#include "stridewise/core/numeric/element_value.h"
 
 namespace stridewise {
 namespace {
@@ -18,6 +18,22 @@ constexpr int64_t kPrintedInFull = 256;
 constexpr int64_t kEdge = 3;
 // Edges alone would still let rank 16 print 6^16 elements.
 constexpr int64_t kMostPrinted = 1296;
+
+template <typename Number>
+std::string Text(Number value) {
+  return absl::StrCat(value);
+}
+
+std::string Text(bool value) { return value ? "true" : "false"; }
+
+std::string Text(internal::ComplexValue value) {
+  return absl::StrCat(value.real, std::signbit(value.imaginary) ? "-" : "+",
+                      std::abs(value.imaginary), "j");
+}
+
+std::string Text(internal::PairValue value) {
+  return absl::StrCat("(", value.first, ", ", value.second, ")");
+}
 
 class Printer {
  public:
@@ -58,15 +74,7 @@ class Printer {
 
   void PrintElement(const std::byte* data) {
     ++printed_;
-    VisitDType(dtype_, [&]<typename T>() {
-      const T value = LoadElement<T>(data);
-      if constexpr (std::is_same_v<T, bool>) {
-        out_ += value ? "true" : "false";
-      } else {
-        using Shown = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
-        absl::StrAppend(&out_, ConvertElement<Shown>(value));
-      }
-    });
+    out_ += internal::ShowElement(data, dtype_, [](auto value) { return Text(value); });
   }
 
   const Layout& layout_;

@@ -13,6 +13,7 @@ _CORE = [
     "//core/mx/kernels:args",
     "//core/numeric",
     "//core/numeric:scale_rules",
+    "//core/numeric:storage_only",
     "//core/ops/kernels:args",
 ]
 

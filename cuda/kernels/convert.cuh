@@ -7,6 +7,7 @@
 
 #include "stridewise/core/base/dtype.h"
 #include "stridewise/core/numeric/element.h"
+#include "stridewise/core/numeric/storage_only.h"
 #include "stridewise/cuda/kernels/access.cuh"
 
 namespace stridewise::cuda {
@@ -92,6 +93,20 @@ static __device__ __noinline__ uint64_t ConvertBits(uint64_t bits, DType from, D
     if (to == DType::kFloat64) return BitsOfDouble(Widen(value));
   }
   return BitsOfFloat(value, to);
+}
+
+static __device__ __noinline__ uint64_t ConvertStorageOnlyBits(uint64_t bits, DType from,
+                                                               DType to) {
+  return stridewise::internal::ConvertThroughHub(
+      bits, from, to, [](uint64_t some, DType a, DType b) { return ConvertBits(some, a, b); });
+}
+
+// ConvertBits for the storage-only types too, but for those that hold pairs, which stay as they
+// are. `bits` has zeros above the element.
+__device__ inline uint64_t ConvertAnyBits(uint64_t bits, DType from, DType to) {
+  if (from == to || (!IsStorageOnly(from) && !IsStorageOnly(to)))
+    return ConvertBits(bits, from, to);
+  return ConvertStorageOnlyBits(bits, from, to);
 }
 
 }  // namespace stridewise::cuda

@@ -50,6 +50,13 @@ TEST_F(OnDevice, LaunchesNothingForEmptyWork) {
   EXPECT_THAT(Launches(), IsEmpty());
 }
 
+TEST_F(OnDevice, TransposesElementsOfSixteenBytesInTiles) {
+  const Tensor x = Ok(Waves({37, 140}, kFloat64).ViewAsDType(kComplex128));
+  const Tensor turned = Ok(Contiguous(device_, Ok(Up(x).Transpose(0, 1))));
+  EXPECT_THAT(Launches(), ElementsAre("transpose_128"));
+  EXPECT_TRUE(SameBits(Down(turned), Ok(x.Transpose(0, 1))));
+}
+
 TEST_F(OnDevice, PicksOneKernelForEachOperationAndNeverWaits) {
   const Tensor x = Up(Waves({128, 128}, kBFloat16));
   const Tensor odd = Ok(x.Narrow(1, 1, 13));

@@ -83,6 +83,25 @@ sw_property(
 )
 
 sw_property(
+    name = "storage_only_types",
+    srcs = [
+        "storage_only/casts.cc",
+        "storage_only/moves.cc",
+        "storage_only/refusals.cc",
+    ],
+    runs = 2500,
+    deps = [
+        "//core",
+        "//core/dlpack",
+        "//core/safetensors",
+        "//proptest:generators",
+        "//proptest/generators:contexts",
+        "//proptest/models:floats",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_property(
     name = "permuted_copies_match_model",
     runs = 5000,
     deps = [

@@ -26,17 +26,19 @@ struct Span {
 bool IsKnown(DLDataType type) {
   const int bits = type.bits;
   const bool wide = bits == 16 || bits == 32 || bits == 64;
-  if (type.lanes != 1) return false;
+  if (type.lanes != 1) return type.lanes == 2 && type.code == 17 && bits == 4;
   switch (type.code) {
     case 0:
+    case 1:
       return bits == 8 || wide;
     case 2:
       return wide;
     case 4:
       return bits == 16;
+    case 5:
+      return bits == 32 || bits == 64 || bits == 128;
     default:
-      return bits == 8 && (type.code == 1 || type.code == 6 || type.code == 10 || type.code == 12 ||
-                           type.code == 14);
+      return bits == 8 && type.code >= 6 && type.code <= 14;
   }
 }
 
@@ -62,7 +64,7 @@ std::optional<Span> SpanOf(const DLTensor& tensor) {
   }
   if (empty) return Span();
 
-  const int width = tensor.dtype.bits / 8;
+  const int width = tensor.dtype.bits * tensor.dtype.lanes / 8;
   if (tensor.data == nullptr || below + above + 1 > kMax / width) return std::nullopt;
   const absl::int128 origin =
       absl::int128(reinterpret_cast<uintptr_t>(tensor.data)) + tensor.byte_offset;

@@ -88,8 +88,9 @@ bool Corrupt(Source& source, Sketch& sketch) {
       for (int64_t& size : record.shape) size = source.HostileInt();
       return false;
     case 4:
+      // A type that is unknown may have any length, and a few narrow elements round up to this one.
       record.type = source.Pick({"F4", "F6_E2M3", "f32", ""});
-      return !empty;
+      return record.type.starts_with('F') && record.end - record.begin > 3;
     case 5:
       sketch.records.push_back({record.name, "U8", {0}, 0, 0});
       return true;
@@ -143,7 +144,11 @@ absl::Status CheckTiling(const SafetensorsFile& file, const std::vector<std::byt
     next += bytes.numel();
     if (!entry.dtype()) continue;
     SW_ASSIGN_OR_RETURN(const Tensor tensor, file.Read(entry.name));
-    SW_CLAIM(tensor.sizes() == entry.sizes && tensor.address() == bytes.address());
+    std::vector<int64_t> sizes = entry.sizes;
+    if (entry.type == "F4") sizes.back() /= 2;
+    // Metadata may say that the last dimension holds the parts of complex numbers.
+    if (entry.type != "C64" && IsComplex(tensor.dtype())) sizes.pop_back();
+    SW_CLAIM(tensor.sizes() == sizes && tensor.address() == bytes.address());
     SW_CLAIM(tensor.numel() * ElementSize(tensor.dtype()) == bytes.numel());
   }
   SW_CLAIM(next == base + memory.size());

@@ -43,6 +43,7 @@ sw_library(
         "//core/memory",
         "//core/mx",
         "//core/numeric",
+        "//core/numeric:storage_only",
         "//core/ops",
         "//core/safetensors",
         "//core/sharding",

@@ -1,9 +1,12 @@
 // from_dlpack, and the methods through which a Tensor is exported.
 
 #include <optional>
+#include <string_view>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "dlpack/dlpack.h"
+#include "stridewise/core/autograd/ops.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/python/bindings/convert/arguments.h"
@@ -17,20 +20,63 @@ namespace {
 
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
-TensorVariable FromDLPack(nb::handle x) {
+// As "cpu", torch.device("cpu"), or DLPack's (1, 0).
+void CheckIsHost(nb::handle device) {
+  if (IsSequence(device) && ParseInts(device) == IntVector{kDLCPU, 0}) return;
+  const nb::object text = OrRaise(EnterPython([&] { return PyObject_Str(device.ptr()); }));
+  const std::string_view name = Utf8Of(text);
+  if (name == "cpu" || name == "cpu:0") return;
+  Raise(InvalidArgument("from_dlpack: device '", absl::CHexEscape(name.substr(0, 64)),
+                        "' is not the CPU, where all of this package's tensors are"));
+}
+
+TensorVariable Share(nb::handle x) {
   const TensorVariable tensor = ParseTensorVariable(x);
   return Instance<TensorObject>(x) != nullptr ? Subscript(tensor, nb::ellipsis()) : tensor;
+}
+
+TensorVariable CopyOf(nb::handle x) {
+  try {
+    const TensorVariable shared = ParseTensorVariable(x);
+    return RunKernel([&](const Context& context) { return Clone(context, shared); });
+  } catch (const nb::python_error& error) {
+    // A producer may be able to copy what it cannot share, such as a field of a record array.
+    if (!error.matches(PyExc_BufferError)) throw;
+    const nb::object capsule = RequestHostCapsule(x, true);
+    if (!capsule.is_valid()) throw;
+    return Share(capsule);
+  }
+}
+
+TensorVariable FromDLPack(nb::handle x, nb::handle device, nb::handle copy_or_none) {
+  std::optional<bool> copy;
+  if (!copy_or_none.is_none()) {
+    if (!PyBool_Check(copy_or_none.ptr())) RaiseWrongType("True, False or None", copy_or_none);
+    copy = copy_or_none.is(Py_True);
+  }
+  if (!device.is_none()) CheckIsHost(device);
+  // Only the producer can move its memory, or promise not to.
+  const bool asks = (copy == false || !device.is_none()) && Instance<TensorObject>(x) == nullptr &&
+                    IsProducer(x) && (IsOnHost(x) ? copy == false : !device.is_none());
+  if (const nb::object capsule = asks ? RequestHostCapsule(x, copy) : nb::object();
+      capsule.is_valid()) {
+    return Share(capsule);
+  }
+  return copy == true ? CopyOf(x) : Share(x);
 }
 
 }  // namespace
 
 void BindExchange(nb::module_& module, nb::class_<TensorObject>& tensor) {
   module.def(
-      "from_dlpack", FromDLPack, "x"_a,
-      nb::sig("def from_dlpack(x: stridewise._typing.TensorLike) -> Tensor"),
-      "A tensor over the memory of `x`, with its strides. Never copies.\n\n"
+      "from_dlpack", FromDLPack, "x"_a, nb::kw_only(), "device"_a = nb::none(),
+      "copy"_a = nb::none(),
+      nb::sig("def from_dlpack(x: stridewise._typing.TensorLike, *, device: typing.Any = None, "
+              "copy: bool | None = None) -> Tensor"),
+      "A tensor over the memory of `x`, with its strides.\n\n"
       "`x` has __dlpack__, or is a DLPack capsule. A Tensor gives a view of itself, through\n"
-      "which gradients pass.");
+      "which gradients pass. With copy=True the result is a copy, in the same dimension order.\n"
+      "With device=\"cpu\", a producer on another device copies to the host, unless copy=False.");
 
   // The protocol asks for a BufferError, and our own refusals are RuntimeErrors.
   const nb::object error = OrRaise(PyErr_NewExceptionWithDoc(

@@ -28,7 +28,7 @@ using SelfHandle = nb::handle_t<TensorObject>;
 
 void BindDType(nb::module_& module) {
   nb::enum_<DType> dtype(module, "DType", "The type of a tensor's elements.");
-  for (DType value : kComputeDTypes) dtype.value(std::string(DTypeName(value)).c_str(), value);
+  for (DType value : kAllDTypes) dtype.value(std::string(DTypeName(value)).c_str(), value);
   dtype.def_prop_ro("itemsize", ElementSize, "The size of one element in bytes.");
   for (const char* method : {"__repr__", "__str__"}) {
     dtype.def(method, [](DType self) { return absl::StrCat("stridewise.", self); });
@@ -87,6 +87,14 @@ nb::object Item(const Tensor& self) {
   return ToList(self.Squeeze());
 }
 
+nb::bool_ Truth(const TensorVariable& self) {
+  // Its item is a tuple, which is always true.
+  if (const DType dtype = self.tensor().dtype(); dtype == DType::kFloat4E2M1x2) {
+    Raise(InvalidArgument("bool: an element of ", dtype, " holds two numbers"));
+  }
+  return nb::bool_(Item(self.tensor()));
+}
+
 void BindQueries(nb::class_<TensorObject>& tensor) {
   tensor
       .def_prop_ro(
@@ -124,8 +132,8 @@ void BindQueries(nb::class_<TensorObject>& tensor) {
           "The storage that this tensor views.")
       .def("tolist", ToList, nb::sig("def tolist(self) -> typing.Any"),
            "The elements as nested lists, or one number for rank 0.")
-      .def("item", Item, nb::sig("def item(self) -> bool | int | float"), "The only element.")
-      .def("__bool__", [](const TensorVariable& self) { return nb::bool_(Item(self.tensor())); })
+      .def("item", Item, nb::sig("def item(self) -> typing.Any"), "The only element.")
+      .def("__bool__", Truth)
       .def("__len__", Length)
       .def(
           "__iter__",
@@ -148,7 +156,11 @@ void FillWith(const Variable& destination, nb::handle value) {
   if (IsProducer(value)) {
     const Variable source = ParseTensorVariable(value);
     number = Item(source.tensor());
-    if (source.requires_grad()) return CopyInto(destination, OrRaise(source.Squeeze()));
+    // A Scalar cannot hold every element of a storage-only type.
+    if (source.requires_grad() || (IsStorageOnly(source.tensor().dtype()) &&
+                                   source.tensor().dtype() == destination.tensor().dtype())) {
+      return CopyInto(destination, OrRaise(source.Squeeze()));
+    }
   }
   const Scalar scalar = ParseScalar(number);
   RunKernel([&](const Context& context) { return Fill(context, destination, scalar); });

@@ -53,7 +53,15 @@ from ._core import (
     zeros,
 )
 from ._core import DType as dtype
-from ._sharding import LocalShard, Partial, Replicate, Shard, local_layout
+from ._sharding import (
+    LocalShard,
+    Partial,
+    Replicate,
+    Shard,
+    StridedShard,
+    local_layout,
+    local_ranges,
+)
 
 bool = dtype.bool
 uint8 = dtype.uint8
@@ -68,6 +76,18 @@ float64 = dtype.float64
 float8_e4m3fn = dtype.float8_e4m3fn
 float8_e5m2 = dtype.float8_e5m2
 float8_e8m0fnu = dtype.float8_e8m0fnu
+uint16 = dtype.uint16
+uint32 = dtype.uint32
+uint64 = dtype.uint64
+complex32 = dtype.complex32
+complex64 = dtype.complex64
+complex128 = dtype.complex128
+float8_e4m3fnuz = dtype.float8_e4m3fnuz
+float8_e5m2fnuz = dtype.float8_e5m2fnuz
+float8_e4m3b11fnuz = dtype.float8_e4m3b11fnuz
+float8_e4m3 = dtype.float8_e4m3
+float8_e3m4 = dtype.float8_e3m4
+float4_e2m1fn_x2 = dtype.float4_e2m1fn_x2
 
 __all__ = [
     "AttentionOperand",
@@ -84,6 +104,7 @@ __all__ = [
     "Replicate",
     "Shard",
     "Storage",
+    "StridedShard",
     "Tensor",
     "TransposedMx",
     "add",
@@ -92,14 +113,23 @@ __all__ = [
     "bool",
     "cat",
     "check_gpu_scaled_mm",
+    "complex32",
+    "complex64",
+    "complex128",
     "cost",
     "dtype",
     "empty",
     "empty_like",
     "empty_strided",
     "flatten_dense_tensors",
+    "float4_e2m1fn_x2",
+    "float8_e3m4",
+    "float8_e4m3",
+    "float8_e4m3b11fnuz",
     "float8_e4m3fn",
+    "float8_e4m3fnuz",
     "float8_e5m2",
+    "float8_e5m2fnuz",
     "float8_e8m0fnu",
     "float16",
     "float32",
@@ -114,6 +144,7 @@ __all__ = [
     "int64",
     "load_safetensors",
     "local_layout",
+    "local_ranges",
     "matmul",
     "mul",
     "plan_attention",
@@ -129,6 +160,9 @@ __all__ = [
     "sum",
     "testing",
     "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
     "unflatten_dense_tensors",
     "zeros",
 ]

@@ -124,6 +124,9 @@ class Timer {
       SW_RETURN_IF_ERROR(TimeCopy(absl::StrCat("transpose_odd_", dtype),
                                   *all.Narrow(0, 1, side_ - 1)->Transpose(0, 1), dtype, {}));
     }
+    SW_RETURN_IF_ERROR(TimeCopy("transpose_complex128",
+                                *x.ViewAsDType(kComplex128)->Transpose(0, 1), kComplex128,
+                                kTarget));
     return TimeCopy("transpose_float64", *x.ViewAsDType(kFloat64)->Transpose(0, 1), kFloat64,
                     kTarget);
   }

@@ -54,6 +54,7 @@ sw_library(
         "//core/kernel:reference",
         "//core/kernel:thread_pool",
         "//core/numeric",
+        "//core/numeric:storage_only",
         "@abseil-cpp//absl/types:span",
         "@highway//:hwy",
     ],

@@ -3,9 +3,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "stridewise/core/kernel/reference.h"
 #include "stridewise/core/numeric/element.h"
+#include "stridewise/core/numeric/storage_only.h"
 
 namespace stridewise::reference {
 namespace {
@@ -54,11 +56,27 @@ void SumIn(const SumArgs& args) {
   });
 }
 
+uint64_t ConvertBits(uint64_t bits, DType from, DType to) {
+  uint64_t result = 0;
+  Convert(&result, to, &bits, from);
+  return result;
+}
+
+void ConvertStorageOnly(void* dst, DType dst_dtype, const void* src, DType src_dtype) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, src, ElementSize(src_dtype));
+  bits = internal::ConvertThroughHub(bits, src_dtype, dst_dtype, ConvertBits);
+  std::memcpy(dst, &bits, ElementSize(dst_dtype));
+}
+
 }  // namespace
 
 void Copy(const CopyArgs& args) {
+  const bool through_hub = args.dst_dtype != args.src_dtype &&
+                           (IsStorageOnly(args.dst_dtype) || IsStorageOnly(args.src_dtype));
+  const auto convert = through_hub ? ConvertStorageOnly : Convert;
   ForEachPoint(args.loop, [&](std::array<int64_t, 2> at) {
-    Convert(args.dst + at[CopyArgs::kDst], args.dst_dtype, args.src + at[CopyArgs::kSrc],
+    convert(args.dst + at[CopyArgs::kDst], args.dst_dtype, args.src + at[CopyArgs::kSrc],
             args.src_dtype);
   });
 }

@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(kThreads) CastAny(const __grid_constant__ RunP
   for (int i = 0; i < kCopyItems; ++i) {
     if (!places[i].valid) continue;
     StoreBits(p.dst + places[i].offsets[0], p.dst_type.size,
-              ConvertBits(held[i], p.src_type.dtype, p.dst_type.dtype));
+              ConvertAnyBits(held[i], p.src_type.dtype, p.dst_type.dtype));
   }
 }
 
@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll 1
   for (int col = warp; col < at.cols; col += kWarps) {
     StoreBits(at.dst + lane * p.dst_row_stride + col * p.dst_col_stride, p.dst_type.size,
-              ConvertBits(tile[lane][col], p.src_type.dtype, p.dst_type.dtype));
+              ConvertAnyBits(tile[lane][col], p.src_type.dtype, p.dst_type.dtype));
   }
 }
 

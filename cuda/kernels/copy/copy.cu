@@ -96,12 +96,14 @@ __global__ void __launch_bounds__(kThreads) Fill(const __grid_constant__ MovePar
 #pragma unroll
   for (const Place<2>& place : places) {
     // A misaligned element takes several units.
-    const uint64_t bits = p.pattern >> (place.inner * p.units.width & 7) * 8;
+    const int first = static_cast<int>(place.inner * p.units.width) & (kVectorBytes - 1);
+    const uint4 bits =
+        FromHalves((first < 8 ? p.pattern[0] : p.pattern[1]) >> first % 8 * 8, p.pattern[1]);
     std::byte* dst = p.units.dst + place.offsets[0];
     if (IsWhole(p.units, place)) {
-      StoreAligned(dst, p.units.width, FromHalves(bits, bits));
+      StoreAligned(dst, p.units.width, bits);
     } else if (place.valid) {
-      Scatter(dst, 1, 1, p.units.short_bytes, FromHalves(bits, bits));
+      Scatter(dst, 1, 1, p.units.short_bytes, bits);
     }
   }
 }
@@ -131,6 +133,21 @@ __global__ void __launch_bounds__(kThreads) Pad(const __grid_constant__ RunParam
     StoreRun(p.dst + places[i].offsets[0],
              CountBefore(p.dst_length, places[i].inner * per_vector, per_vector),
              {size, size, kVectorBytes}, held[i]);
+  }
+}
+
+template <typename Element, int kCount>
+__device__ uint4 Pack(const Element (&elements)[kCount]) {
+  constexpr int kSize = sizeof(Element);
+  if constexpr (kSize == kVectorBytes) {
+    return elements[0];
+  } else {
+    uint64_t halves[2] = {};
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) {
+      halves[k * kSize / 8] |= uint64_t{elements[k]} << (k * kSize % 8 * 8);
+    }
+    return FromHalves(halves[0], halves[1]);
   }
 }
 
@@ -182,17 +199,15 @@ __global__ void __launch_bounds__(kThreads, kAligned ? 6 : 4)
         vector * kPerVector - (kAligned ? 0 : Misalignment(column, kVectorBytes) / kSize);
     const auto row_of = [first](int k) { return static_cast<unsigned>(first + k) % kSide; };
     Element elements[kPerVector];
-    uint64_t halves[2] = {};
 #pragma unroll
     for (int k = 0; k < kPerVector; ++k) {
       const unsigned row = kAligned ? first + k : row_of(k);
       const unsigned swizzle = (kAligned ? vector : row / kPerVector) % 8;
       const uint4& source = tile[row][(col / kPerVector) ^ swizzle];
       elements[k] = reinterpret_cast<const Element*>(&source)[col % kPerVector];
-      halves[k * kSize / 8] |= uint64_t{elements[k]} << (k * kSize % 8 * 8);
     }
     if (first >= 0 && first + kPerVector <= at.rows) {
-      Store(column + first * kSize, FromHalves(halves[0], halves[1]));
+      Store(column + first * kSize, Pack(elements));
       continue;
     }
 #pragma unroll
@@ -213,6 +228,7 @@ void SetCopyFunctions(ThisBuild, CopyFunctions& functions) {
   functions.transpose[1] = {"transpose_16", Transpose<uint16_t, true>};
   functions.transpose[2] = {"transpose_32", Transpose<uint32_t, true>};
   functions.transpose[3] = {"transpose_64", Transpose<uint64_t, true>};
+  functions.transpose[4] = {"transpose_128", Transpose<uint4, true>};
   functions.transpose_misaligned[0] = {"transpose_misaligned_8", Transpose<uint8_t, false>};
   functions.transpose_misaligned[1] = {"transpose_misaligned_16", Transpose<uint16_t, false>};
 }

@@ -14,7 +14,7 @@ struct CopyFunctions {
   Function<MoveParams> fill;
   Function<MoveManyParams> move_many;
   Function<RunParams> pad;
-  Function<TransposeParams> transpose[4];
+  Function<TransposeParams> transpose[5];
   Function<TransposeParams> transpose_misaligned[2];
 
   Function<RunParams> cast_floats[2];

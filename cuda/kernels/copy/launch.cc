@@ -74,6 +74,12 @@ int TransposedDim(const Loop<2>& loop) {
   return std::min(loop.dims[0].size, loop.dims[best].size) >= kMinTransposedSide ? best : 0;
 }
 
+absl::Status LaunchMove(const Launcher& launcher, const CopyArgs& args) {
+  MoveParams params{};
+  params.units = PlanUnits(launcher, args, args.src, params.walk);
+  return launcher.Launch(launcher.functions.move, BlocksFor(params.walk), params);
+}
+
 absl::Status LaunchTranspose(const Launcher& launcher, const CopyArgs& args, int across) {
   const auto& rows = args.loop.dims[0];
   const auto& cols = args.loop.dims[across];
@@ -89,6 +95,8 @@ absl::Status LaunchTranspose(const Launcher& launcher, const CopyArgs& args, int
   const bool vectors = args.dst_dtype == args.src_dtype && rows.strides[kDst] == size &&
                        cols.strides[kSrc] == size &&
                        (alignment == kVector || (size <= 2 && alignment >= size));
+  // The narrow tile holds 8 bytes for an element. A longer one fills half a sector by itself.
+  if (!vectors && size > 8) return LaunchMove(launcher, args);
   const int side = vectors ? TransposeSide(size) : kNarrowTransposeSide;
   const int64_t tiles_across = CeilDiv(cols.size, side);
   const int64_t tiles_down = CeilDiv(rows.size, side);
@@ -157,17 +165,16 @@ absl::Status LaunchCopy(const Launcher& launcher, const CopyArgs& args) {
   if (const int across = TransposedDim(args.loop); across != 0)
     return LaunchTranspose(launcher, args, across);
   if (args.dst_dtype != args.src_dtype) return LaunchCast(launcher, args);
-  MoveParams params{};
-  params.units = PlanUnits(launcher, args, args.src, params.walk);
-  return launcher.Launch(launcher.functions.move, BlocksFor(params.walk), params);
+  return LaunchMove(launcher, args);
 }
 
 absl::Status LaunchFill(const Launcher& launcher, const FillArgs& fill) {
   const CopyArgs& args = fill.copy;
   MoveParams params{};
   const int64_t size = ElementSize(args.dst_dtype);
-  std::memcpy(&params.pattern, args.src, size);
-  for (int64_t bits = size * 8; bits < 64; bits *= 2) params.pattern |= params.pattern << bits;
+  for (int64_t at = 0; at < kVector; at += size) {
+    std::memcpy(reinterpret_cast<std::byte*>(params.pattern) + at, args.src, size);
+  }
   params.units = PlanUnits(launcher, args, nullptr, params.walk);
   return launcher.Launch(launcher.functions.fill, BlocksFor(params.walk), params);
 }

@@ -30,7 +30,7 @@ struct Units {
 
 struct MoveParams {
   Units units;
-  uint64_t pattern;  // For a fill, the element, repeated.
+  uint64_t pattern[2];  // For a fill, the element, repeated.
   Walk<2> walk;
 };
 
@@ -68,7 +68,7 @@ struct RunParams {
 };
 
 // The side of a tile that is read and written in vectors: at least a cache line, at most 16 KiB.
-constexpr int TransposeSide(int size) { return size == 1 ? 128 : size == 8 ? 32 : 64; }
+constexpr int TransposeSide(int size) { return size == 1 ? 128 : size >= 8 ? 32 : 64; }
 inline constexpr int kNarrowTransposeSide = 32;
 
 // A stack of matrices. Neighbours in a row are close in the source, and neighbours in a column in

@@ -129,7 +129,7 @@ DTypeLike ParseDTypeLike(nb::handle object) {
   }
   if (const std::optional<DType> dtype = ParseDType(name)) return {*dtype};
   Raise(InvalidArgument("dtype '", name.substr(0, 64), "' is not one of ",
-                        absl::StrJoin(kComputeDTypes, ", ")));
+                        absl::StrJoin(kAllDTypes, ", ")));
 }
 
 Scalar ParseScalar(nb::handle object) {

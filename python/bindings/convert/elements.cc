@@ -5,11 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
-#include <type_traits>
 
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/numeric/element.h"
+#include "stridewise/core/numeric/element_value.h"
 #include "stridewise/python/bindings/convert/arguments.h"
 #include "stridewise/python/bindings/interop/capsules.h"
 #include "stridewise/python/bindings/runtime/threads.h"
@@ -58,35 +57,38 @@ Variable ApplySlice(const Variable& tensor, int64_t dim, nb::handle slice) {
   return OrRaise(OrRaise(tensor.Slice(dim, lowest, start + 1, -step)).Flip({dim}));
 }
 
-void CheckListsFit(const Layout& layout) {
-  // A number takes half of this and an empty list all of it, with the pointer to either.
-  constexpr int64_t kObjectBytes = 80;
+void CheckListsFit(const Layout& layout, DType dtype) {
+  // A number takes half of 80 bytes and an empty list all of them, with the pointer to either.
+  const int64_t object_bytes = dtype == DType::kFloat4E2M1x2 ? 160 : 80;
   CheckedInt level = 1;
   CheckedInt objects = 1;
   for (int64_t size : layout.sizes()) objects += level *= size;
   const int64_t memory = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  if (!objects.ok() || objects.value() > memory / kObjectBytes) {
+  if (!objects.ok() || objects.value() > memory / object_bytes) {
     Raise(ResourceExhausted("tolist: lists of sizes ", FormatInts(layout.sizes()),
                             " would not fit the machine's ", memory, " bytes"));
   }
 }
 
-template <typename T>
-PyObject* NewNumber(const std::byte* element) {
-  const T value = LoadElement<T>(element);
-  if constexpr (std::is_same_v<T, bool>) {
-    return PyBool_FromLong(value);
-  } else if constexpr (std::is_integral_v<T>) {
-    return PyLong_FromLongLong(value);
-  } else {
-    return PyFloat_FromDouble(ConvertElement<double>(value));
-  }
+PyObject* NewObject(bool value) { return PyBool_FromLong(value ? 1 : 0); }
+PyObject* NewObject(int64_t value) { return PyLong_FromLongLong(value); }
+PyObject* NewObject(uint64_t value) { return PyLong_FromUnsignedLongLong(value); }
+PyObject* NewObject(double value) { return PyFloat_FromDouble(value); }
+PyObject* NewObject(internal::ComplexValue value) {
+  return PyComplex_FromDoubles(value.real, value.imaginary);
+}
+PyObject* NewObject(internal::PairValue value) {
+  return Py_BuildValue("(dd)", value.first, value.second);
+}
+
+PyObject* NewElement(const std::byte* element, DType dtype) {
+  return internal::ShowElement(element, dtype, [](auto value) { return NewObject(value); });
 }
 
 struct Lister {
   nb::object operator()(const std::byte* data, int64_t dim) const {
     const Layout& layout = tensor.layout();
-    if (dim == layout.rank()) return OrRaise(new_number(data));
+    if (dim == layout.rank()) return OrRaise(NewElement(data, tensor.dtype()));
     // An empty tensor has no pointer, and its strides may be any number.
     const int64_t stride = layout.empty() ? 0 : layout.stride(dim);
     nb::object list = OrRaise(PyList_New(layout.size(dim)));
@@ -98,7 +100,6 @@ struct Lister {
   }
 
   const Tensor& tensor;
-  PyObject* (*new_number)(const std::byte*);
 };
 
 }  // namespace
@@ -131,11 +132,10 @@ TensorVariable Subscript(const TensorVariable& tensor, nb::handle key) {
 }
 
 nb::object ToList(const Tensor& tensor) {
-  CheckListsFit(tensor.layout());
+  CheckListsFit(tensor.layout(), tensor.dtype());
   const absl::StatusOr<ReadPin> pin = tensor.PinRead();
   OrRaise(Annotate(pin.status(), "tolist"));
-  const auto new_number = VisitDType(tensor.dtype(), []<typename T>() { return &NewNumber<T>; });
-  return Lister{tensor, new_number}(pin->data(), 0);
+  return Lister{tensor}(pin->data(), 0);
 }
 
 }  // namespace stridewise::python

@@ -13,7 +13,8 @@ namespace stridewise::python {
 // new alias. Any other key would copy, and is an IndexError.
 TensorVariable Subscript(const TensorVariable& tensor, nb::handle key);
 
-// Nested lists of bool, int or float, or one number for rank 0. RuntimeError if they could not fit
+// Nested lists of bool, int, float or complex, or one of those for rank 0. An element of packed FP4
+// is a tuple of two floats. RuntimeError if they could not fit
 // the machine's memory, which an expanded view reaches at no cost.
 nb::object ToList(const Tensor& tensor);
 

@@ -1,6 +1,7 @@
 #include "stridewise/python/bindings/interop/capsules.h"
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -83,7 +84,8 @@ Tensor Consume(nb::handle producer, nb::handle capsule, Managed* theirs) {
   const Storage storage = tensor.storage();
   const nb::object lender = tensor.empty() ? nb::object() : LenderOf(producer, Provenance(*theirs));
   if (lender.is_valid()) {
-    storage.Observe(ShareAcrossThreads<Loan>(lender, AddressRange::Of(tensor, tensor.address())));
+    storage.Observe(ShareAcrossThreads<Loan>(lender, AddressRange::Of(tensor, tensor.address()),
+                                             tensor.dtype()));
   } else {
     storage.Observe(WriteRelay::Plain());
   }
@@ -155,6 +157,26 @@ nb::object RequestCapsule(nb::handle producer) {
     PyErr_Clear();  // The producer is older than that keyword.
     return PyObject_VectorcallMethod(method, stack, 1, nullptr);
   }));
+}
+
+bool IsOnHost(nb::handle producer) {
+  if (!nb::hasattr(producer, Interned("__dlpack_device__"))) return true;
+  const nb::object device = CallMethod(producer, "__dlpack_device__");
+  const nb::object type = OrRaise(EnterPython([&] { return PySequence_GetItem(device.ptr(), 0); }));
+  return type.equal(nb::int_(int{kDLCPU}));
+}
+
+nb::object RequestHostCapsule(nb::handle producer, std::optional<bool> copy) {
+  try {
+    return CallWithKeywords(
+        GetAttribute(producer, "__dlpack__"),
+        {{"max_version", nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION)},
+         {"dl_device", nb::make_tuple(int{kDLCPU}, 0)},
+         {"copy", copy ? nb::object(nb::bool_(*copy)) : nb::none()}});
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return {};
 }
 
 Tensor ImportObject(nb::handle object) {

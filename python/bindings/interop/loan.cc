@@ -67,7 +67,7 @@ void RequireWithin(AddressRange range, const void* data, size_t nbytes) {
 Loan::ArrayData::ArrayData(nb::handle array)
     : field(&reinterpret_cast<ArrayHead*>(array.ptr())->data), value(*field) {}
 
-Loan::Loan(nb::handle lender, AddressRange range) {
+Loan::Loan(nb::handle lender, AddressRange range, DType dtype) {
   if (!IsPyTorchTensor(lender)) {
     lender = ViewedArray(lender);
     array_.emplace(lender);
@@ -86,6 +86,10 @@ Loan::Loan(nb::handle lender, AddressRange range) {
   if (CallMethod(lender, "is_neg").is(Py_True)) {
     Raise(InvalidArgument("from_dlpack: the PyTorch tensor is negated lazily, so its memory holds ",
                           "the opposite signs; pass its resolve_neg()"));
+  }
+  if (IsComplex(dtype) && CallMethod(lender, "is_conj").is(Py_True)) {
+    Raise(InvalidArgument("from_dlpack: the PyTorch tensor is conjugated lazily, so its memory ",
+                          "holds the opposite imaginary parts; pass its resolve_conj()"));
   }
   HoldOwnerOf(lender, range);
 }

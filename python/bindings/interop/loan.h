@@ -24,7 +24,7 @@ class Loan : public WriteRelay {
  public:
   // `lender` is a torch.Tensor or a numpy.ndarray whose elements span `range`. Raises if the bytes
   // are gone, are not its values, or would lose a gradient.
-  Loan(nb::handle lender, AddressRange range);
+  Loan(nb::handle lender, AddressRange range, DType dtype);
 
   absl::Status CheckInPlace() const override;
 

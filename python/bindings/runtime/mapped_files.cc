@@ -148,7 +148,8 @@ absl::StatusOr<std::vector<std::pair<std::string, Tensor>>> ReadProtected(
   AddressRange payloads = {UINTPTR_MAX, 0};
   std::shared_ptr<StorageObserver> size_check;
   for (const SafetensorsEntry& entry : file.entries()) {
-    SW_ASSIGN_OR_RETURN(Tensor view, file.Read(entry.name));
+    SW_ASSIGN_OR_RETURN(Tensor view,
+                        entry.dtype() ? file.Read(entry.name) : file.ReadBytes(entry.name));
     if (!view.empty()) {
       const AddressRange range = AddressRange::Of(view, view.address());
       payloads = {std::min(payloads.begin, range.begin), std::max(payloads.end, range.end)};

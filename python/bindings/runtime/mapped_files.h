@@ -19,7 +19,8 @@
 
 namespace stridewise::python {
 
-// A view of every tensor of `file`, under that protection. The first call installs the handler.
+// A view of every tensor of `file`, or of an odd one's bytes, under that protection. The first call
+// installs the handler.
 absl::StatusOr<std::vector<std::pair<std::string, Tensor>>> ReadProtected(
     const SafetensorsFile& file);
 

@@ -7,7 +7,8 @@ import torch
 
 import stridewise as sw
 
-DTYPES = [dtype.name for dtype in sw.dtype]
+# The compute types, which come first. test_storage_only.py has the rest.
+DTYPES = [dtype.name for dtype in sw.dtype if dtype.value < sw.uint16.value]
 
 
 def draw_shape(rng, rank=None):

@@ -42,12 +42,57 @@ def test_foreign_dtypes_are_understood(name):
 
 
 def test_types_that_we_lack_are_refused():
-    for dtype in torch.complex64, np.uint16, np.dtype(">f4"):
+    for dtype in torch.qint8, np.longdouble, np.dtype(">f4"):
         with pytest.raises(ValueError, match="is not one of"):
             sw.empty(1, dtype=dtype)
-    for tensor in torch.zeros(2, dtype=torch.complex64), np.zeros(2, np.uint16):
-        with pytest.raises(ValueError, match="no element type"):
-            sw.from_dlpack(tensor)
+
+
+@pytest.mark.parametrize("device", [None, "cpu", torch.device("cpu"), (1, 0)])
+@pytest.mark.parametrize("copy", [None, False, True])
+def test_from_dlpack_copies_just_when_numpy_does(copy, device):
+    theirs = torch.arange(6.0).view(2, 3).T
+    for source in theirs, theirs.numpy(), sw.from_dlpack(theirs):
+        ours = sw.from_dlpack(source, copy=copy, device=device)
+        expected = np.from_dlpack(source, copy=copy)
+        assert (ours.tolist(), ours.stride()) == (theirs.tolist(), theirs.stride())
+        assert sw.shares_memory(ours, theirs) == np.shares_memory(expected, theirs.numpy())
+
+
+def test_a_copy_is_writable_and_takes_what_cannot_be_shared():
+    frozen = np.broadcast_to(np.float32(1), (2,))
+    assert sw.from_dlpack(frozen, copy=True).fill_(2).tolist() == [2, 2]
+    field = np.ones(2, "i1,f4")["f1"]
+    with pytest.raises(BufferError):
+        sw.from_dlpack(field, copy=False)
+    assert sw.from_dlpack(field, copy=True).tolist() == [1, 1]
+
+
+def test_only_a_named_device_makes_a_producer_move_its_memory():
+    class Elsewhere:
+        def __dlpack_device__(self):
+            return (2, 0)
+
+        def __dlpack__(self, *, max_version=None, dl_device=None, copy=None):
+            if dl_device != (1, 0) or copy is False:
+                raise BufferError("on a GPU")
+            return np.ones(2).__dlpack__(max_version=max_version)
+
+    assert sw.from_dlpack(Elsewhere(), device="cpu").tolist() == [1, 1]
+    for options in {}, {"device": "cpu", "copy": False}:
+        with pytest.raises(BufferError, match="on a GPU"):
+            sw.from_dlpack(Elsewhere(), **options)
+    for device in "cuda", torch.device("meta"), (2, 0):
+        with pytest.raises(ValueError, match="is not the CPU"):
+            sw.from_dlpack(np.ones(2), device=device)
+
+
+def test_a_copy_outlives_the_memory_of_its_source():
+    theirs = torch.ones(4)
+    copied, shared = (sw.from_dlpack(theirs, copy=copy) for copy in (True, False))
+    theirs.untyped_storage().resize_(0)
+    assert copied.tolist() == [1] * 4
+    with pytest.raises(RuntimeError, match="moved or freed"):
+        shared.tolist()
 
 
 def test_negative_strides_cross_to_and_from_numpy():
