@@ -57,7 +57,6 @@ sw_library(
         "//core/internal:json",
         "//core/internal:json_writer",
         "//core/mx",
-        "//core/mx/kernels:require_mx",
         "//core/numeric",
         "//core/ops",
         "//core/safetensors",

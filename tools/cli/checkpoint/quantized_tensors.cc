@@ -86,7 +86,7 @@ bool HoldsValues(const SafetensorsEntry& entry) {
 std::optional<BlockFormat> MxWeightFormat(const SafetensorsCheckpoint& checkpoint,
                                           const SafetensorsEntry& entry) {
   for (const auto& [name, format] : kBlockFormats) {
-    if (IsWeightOf(format, checkpoint, entry)) return format;
+    if (IsMx(format) && IsWeightOf(format, checkpoint, entry)) return format;
   }
   return std::nullopt;
 }

@@ -75,7 +75,7 @@ const char* NotWholeBlocks(const BlockFormat& format) {
   static const auto kReasons = [] {
     std::map<int32_t, std::string> reasons;
     for (const NamedBlockFormat& row : kBlockFormats) {
-      const int32_t cols = row.format.block.cols;
+      const auto cols = static_cast<int32_t>(row.format.block.cols);
       reasons[cols] = absl::StrCat("last size is not a multiple of ", cols);
     }
     return reasons;

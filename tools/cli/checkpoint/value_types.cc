@@ -8,7 +8,6 @@
 #include <string_view>
 
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/mx/kernels/require_mx.h"
 #include "stridewise/tools/cli/checkpoint/names.h"
 #include "stridewise/tools/cli/checkpoint/quantized_tensors.h"
 #include "stridewise/tools/support/interrupt.h"
@@ -64,7 +63,6 @@ DType TypeOfModel(const SafetensorsCheckpoint& checkpoint,
 absl::StatusOr<Misfit> FindMisfit(const SafetensorsCheckpoint& checkpoint,
                                   const SafetensorsEntry& data, const BlockFormat& format,
                                   DType dtype) {
-  SW_RETURN_IF_ERROR(internal::RequireMx(format));
   const std::string scale_name = ScaleName(data.name);
   const SafetensorsFile& code_shard = *checkpoint.FindShard(data.name);
   const SafetensorsFile& scale_shard = *checkpoint.FindShard(scale_name);

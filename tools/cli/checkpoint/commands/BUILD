@@ -24,7 +24,6 @@ sw_library(
         "//core/internal:text",
         "//core/kernel:thread_pool",
         "//core/mx",
-        "//core/mx/kernels:require_mx",
         "//core/numeric",
         "//core/ops",
         "//core/safetensors",

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "stridewise/core/base/status.h"
-#include "stridewise/core/mx/kernels/require_mx.h"
 #include "stridewise/core/ops/context.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/safetensors/writer.h"
@@ -78,7 +77,6 @@ absl::StatusOr<MxTensor> MxRun(const Storage& codes, const BlockFormat& format,
 // Applies one of value_range.h's corrections to `target`: the codes of `mx`, or its decoded values.
 absl::Status KeepFinite(void (*correct)(const MxBlocks&, DType, std::byte*), const MxTensor& mx,
                         DType dtype, const Tensor& target) {
-  SW_RETURN_IF_ERROR(internal::RequireMx(mx.format));
   SW_ASSIGN_OR_RETURN(const ReadPin codes, mx.data.PinRead());
   SW_ASSIGN_OR_RETURN(const ReadPin scales, mx.scales.PinRead());
   SW_ASSIGN_OR_RETURN(const WritePin bytes, target.PinWrite());
@@ -87,7 +85,6 @@ absl::Status KeepFinite(void (*correct)(const MxBlocks&, DType, std::byte*), con
 }
 
 absl::StatusOr<Deviation> Measure(const Tensor& values, const MxTensor& mx) {
-  SW_RETURN_IF_ERROR(internal::RequireMx(mx.format));
   SW_ASSIGN_OR_RETURN(const ReadPin originals, values.PinRead());
   SW_ASSIGN_OR_RETURN(const ReadPin codes, mx.data.PinRead());
   SW_ASSIGN_OR_RETURN(const ReadPin scales, mx.scales.PinRead());
