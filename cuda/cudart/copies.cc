@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "stridewise/cuda/cudart/allocations.h"
+#include "stridewise/cuda/cudart/arrays.h"
 #include "stridewise/cuda/cudart/capture.h"
 #include "stridewise/cuda/cudart/runtime.h"
 #include "stridewise/cuda/cudart/streams.h"
-#include "stridewise/cuda/cudart/textures.h"
 #include "stridewise/cuda/interpreter/memory.h"
 #include "stridewise/cuda/interpreter/registry.h"
 
@@ -52,14 +52,7 @@ bool IsEmpty(cudaExtent extent) {
 
 // Returns how many bytes the rows span.
 size_t CheckRows(const Rows& rows, cudaExtent extent, const char* role) {
-  if (extent.depth > 1 && rows.rows_per_slice < extent.height) {
-    Fail(cudaErrorInvalidValue, Check::kRuntimeMisuse, role, " has slices of ", rows.rows_per_slice,
-         " rows, and the height is ", extent.height);
-  }
-  if ((extent.height > 1 || extent.depth > 1) && rows.pitch < extent.width) {
-    Fail(cudaErrorInvalidPitchValue, Check::kRuntimeMisuse, role, " has a pitch of ", rows.pitch,
-         " bytes, and the width is ", extent.width);
-  }
+  CheckPitches({rows.first, rows.pitch, rows.pitch, rows.rows_per_slice}, extent, role);
   size_t span = 0;
   if (__builtin_mul_overflow(extent.depth - 1, rows.rows_per_slice, &span) ||
       __builtin_add_overflow(span, extent.height - 1, &span) ||
@@ -202,7 +195,7 @@ Rows RowsOf(const cudaPitchedPtr& pitched, cudaPos position = {}) {
 
 // The first member of each counts bytes.
 Rows InArray(cudaArray_const_t array, cudaPos position, cudaExtent extent) {
-  const interpreter::Image& image = ImageOf(array);
+  const interpreter::Image& image = ArrayOf(array).image;
   const auto fits = [](size_t first, size_t count, size_t size) {
     return first <= size && count <= size - first;
   };
@@ -226,11 +219,11 @@ Rows InArray(cudaArray_const_t array, size_t x, size_t y) {
 Copy CopyOf(const cudaMemcpy3DParms& copy) {
   cudaExtent extent = copy.extent;
   const cudaArray_const_t either = copy.srcArray != nullptr ? copy.srcArray : copy.dstArray;
-  const size_t texel_bytes = either != nullptr ? ImageOf(either).texel_bytes() : 1;
+  const size_t texel_bytes = either != nullptr ? ArrayOf(either).format.nbytes() : 1;
   Require(!__builtin_mul_overflow(extent.width, texel_bytes, &extent.width));
   const auto side = [&](cudaArray_const_t array, const cudaPitchedPtr& pitched, cudaPos position) {
     if (array == nullptr) return RowsOf(pitched, position);
-    Require(pitched.ptr == nullptr && ImageOf(array).texel_bytes() == texel_bytes &&
+    Require(pitched.ptr == nullptr && ArrayOf(array).format.nbytes() == texel_bytes &&
             !__builtin_mul_overflow(position.x, texel_bytes, &position.x));
     return InArray(array, position, extent);
   };
@@ -260,6 +253,17 @@ Rows InVariable(Runtime& runtime, const void* symbol, size_t offset, size_t nbyt
 }  // namespace
 
 namespace stridewise::cuda::cudart {
+
+void CheckPitches(const cudaPitchedPtr& rows, cudaExtent extent, const char* role) {
+  if (extent.depth > 1 && rows.ysize < extent.height) {
+    Fail(cudaErrorInvalidValue, Check::kRuntimeMisuse, role, " has slices of ", rows.ysize,
+         " rows, and the height is ", extent.height);
+  }
+  if ((extent.height > 1 || extent.depth > 1) && rows.pitch < extent.width) {
+    Fail(cudaErrorInvalidPitchValue, Check::kRuntimeMisuse, role, " has a pitch of ", rows.pitch,
+         " bytes, and the width is ", extent.width);
+  }
+}
 
 Step CopyStep(const cudaMemcpy3DParms& parameters) {
   const Copy copy = CopyOf(parameters);

@@ -12,6 +12,9 @@ namespace stridewise::cuda::cudart {
 Step CopyStep(const cudaMemcpy3DParms& copy);
 Step FillStep(const cudaMemsetParams& fill);
 
+// Fails if rows of the extent would overlap. `role` is such as "the source".
+void CheckPitches(const cudaPitchedPtr& rows, cudaExtent extent, const char* role);
+
 }  // namespace stridewise::cuda::cudart
 
 #endif  // STRIDEWISE_CUDA_CUDART_COPIES_H_

@@ -1,5 +1,7 @@
 // The one device: choosing it, its limits, and resetting it.
 
+#include "stridewise/cuda/cudart/devices.h"
+
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
@@ -7,6 +9,7 @@
 #include <map>
 
 #include "stridewise/cuda/cudart/allocations.h"
+#include "stridewise/cuda/cudart/arrays.h"
 #include "stridewise/cuda/cudart/capture.h"
 #include "stridewise/cuda/cudart/graphs.h"
 #include "stridewise/cuda/cudart/kernels.h"
@@ -19,7 +22,7 @@ using namespace stridewise::cuda::cudart;
 
 namespace {
 
-// These are kept and given back, and change nothing.
+// These are kept and given back, and only the size of the heap changes anything.
 struct Preferences {
   unsigned flags = cudaDeviceMapHost;
   cudaFuncCache cache = cudaFuncCachePreferNone;
@@ -30,18 +33,24 @@ struct Preferences {
   };
 };
 
-size_t& LimitOf(cudaLimit limit) {
-  auto& limits = Global<Preferences>().limits;
-  Require(limits.contains(limit), cudaErrorUnsupportedLimit);
-  return limits[limit];
-}
-
 void SetFlags(unsigned flags) {
   Require((flags & ~cudaDeviceMask) == 0);
   Global<Preferences>().flags = flags | cudaDeviceMapHost;
 }
 
 }  // namespace
+
+namespace stridewise::cuda::cudart {
+
+size_t& LimitOf(cudaLimit limit) {
+  auto& limits = Global<Preferences>().limits;
+  Require(limits.contains(limit), cudaErrorUnsupportedLimit);
+  return limits[limit];
+}
+
+cudaFuncCache PreferredCache() { return Global<Preferences>().cache; }
+
+}  // namespace stridewise::cuda::cudart
 
 cudaError_t cudaDriverGetVersion(int* version) {
   return Query([&](Runtime&) { Given(version) = CUDART_VERSION; });
@@ -115,7 +124,7 @@ cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache cache) {
 }
 
 cudaError_t cudaDeviceGetCacheConfig(cudaFuncCache* cache) {
-  return Call([&](Runtime&) { Given(cache) = Global<Preferences>().cache; });
+  return Call([&](Runtime&) { Given(cache) = PreferredCache(); });
 }
 
 cudaError_t cudaCtxResetPersistingL2Cache() {
@@ -144,7 +153,8 @@ cudaError_t cudaDeviceReset() {
     ReportLeaks(runtime, "at cudaDeviceReset");
     AbandonCaptures();
     DestroyGraphs();
-    DestroyArraysAndTextures();
+    DestroyTextures();
+    DestroyArrays();
     FreeEverything();
     DestroyStreamsAndEvents();
     ForgetKernelAttributes();

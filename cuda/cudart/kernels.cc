@@ -14,6 +14,8 @@
 #include <vector>
 
 #include "stridewise/cuda/cudart/capture.h"
+#include "stridewise/cuda/cudart/device/calls.h"
+#include "stridewise/cuda/cudart/devices.h"
 #include "stridewise/cuda/cudart/runtime.h"
 #include "stridewise/cuda/cudart/streams.h"
 #include "stridewise/cuda/interpreter/launch.h"
@@ -34,8 +36,7 @@ struct Attributes {
   int carveout = cudaSharedmemCarveoutDefault;
 };
 
-// By the kernel's address on the host, which also serves as its cudaKernel_t.
-using AllAttributes = std::map<const void*, Attributes>;
+using AllAttributes = std::map<const Kernel*, Attributes>;
 
 // Between <<< >>> and the launch. The arguments of one launch may make others. It is plain data,
 // since a static destructor may launch after the thread's own destructors have run.
@@ -53,13 +54,14 @@ void RequireKernel(const void* function) {
   }
 }
 
+// By the kernel's address on the host, which also serves as its cudaKernel_t.
 const Kernel& KernelOf(Runtime& runtime, const void* function) {
   RequireKernel(function);
   return interpreter::KernelAt(function, runtime.settings().architecture);
 }
 
-size_t MaxDynamicSharedBytes(const Kernel& kernel, const void* function) {
-  return Global<AllAttributes>()[function].opted_shared_bytes.value_or(
+size_t MaxDynamicSharedBytes(const Kernel& kernel) {
+  return Global<AllAttributes>()[&kernel].opted_shared_bytes.value_or(
       kDefaultSharedBytes - std::min<size_t>(kernel.static_shared_bytes, kDefaultSharedBytes));
 }
 
@@ -118,18 +120,55 @@ void Apply(const cudaLaunchAttribute& attribute, Configuration& configuration) {
   }
 }
 
-int ResidentBlocks(Runtime& runtime, const void* function, int threads, size_t dynamic_bytes) {
-  const Kernel& kernel = KernelOf(runtime, function);
+}  // namespace
+
+int ResidentBlocks(const Kernel& kernel, int threads, size_t dynamic_bytes) {
   Require(threads > 0);
   if (static_cast<uint32_t>(threads) > kernel.max_threads ||
-      dynamic_bytes > MaxDynamicSharedBytes(kernel, function)) {
+      dynamic_bytes > MaxDynamicSharedBytes(kernel))
     return 0;
-  }
-  return GpuModel::Of(runtime.settings().architecture)
+  return GpuModel::Of(Global<Runtime>().settings().architecture)
       .BlocksPerMultiprocessor(threads, kernel.static_shared_bytes + dynamic_bytes);
 }
 
-}  // namespace
+cudaFuncAttributes AttributesOf(const Kernel& kernel) {
+  cudaFuncAttributes attributes = {};
+  attributes.sharedSizeBytes = kernel.static_shared_bytes;
+  attributes.localSizeBytes = kernel.local_bytes;
+  attributes.maxThreadsPerBlock = static_cast<int>(kernel.max_threads);
+  attributes.numRegs = kRegisters;
+  attributes.ptxVersion = kernel.architecture;  // CUB picks its tuning by this.
+  attributes.binaryVersion =
+      std::max(kernel.architecture, Global<Runtime>().settings().architecture);
+  attributes.maxDynamicSharedSizeBytes = static_cast<int>(MaxDynamicSharedBytes(kernel));
+  attributes.preferredShmemCarveout = Global<AllAttributes>()[&kernel].carveout;
+  return attributes;
+}
+
+interpreter::Launch CheckedLaunch(const Kernel& kernel, const Configuration& configuration,
+                                  std::vector<std::byte> parameters) {
+  const Settings& settings = Global<Runtime>().settings();
+  const dim3 grid = configuration.grid, block = configuration.block;
+  interpreter::Launch launch = {
+      .grid = {grid.x, grid.y, grid.z},
+      .block = {block.x, block.y, block.z},
+      .shared_bytes = configuration.shared_bytes,
+      .opted_shared_bytes = Global<AllAttributes>()[&kernel].opted_shared_bytes,
+      .cooperative = configuration.cooperative,
+      .parameters = std::move(parameters),
+      .architecture = settings.architecture,
+      .schedule = settings.schedule,
+      .early_exit = settings.early_exit,
+      .may_copy_unwritten = settings.may_copy_unwritten,
+      .exempt = IsExempt(kernel, settings),
+      .heap_bytes = LimitOf(cudaLimitMallocHeapSize),
+      .device_runtime = NewDeviceRuntime,
+  };
+  if (const std::optional<std::string> limit = BrokenLimit(kernel, launch)) {
+    throw Failure{ErrorOfLimit(kernel, launch), Finding{Check::kLaunchLimit, *limit, kernel.name}};
+  }
+  return launch;
+}
 
 Step LaunchStep(Runtime& runtime, const void* function, const Configuration& configuration,
                 void** arguments) {
@@ -137,25 +176,8 @@ Step LaunchStep(Runtime& runtime, const void* function, const Configuration& con
   if (arguments == nullptr && !kernel.parameters.empty()) {
     Fail(cudaErrorInvalidValue, Check::kRuntimeMisuse, kernel.name, " is given no arguments");
   }
-  const Settings& settings = runtime.settings();
-  const dim3 grid = configuration.grid, block = configuration.block;
-  interpreter::Launch launch = {
-      .grid = {grid.x, grid.y, grid.z},
-      .block = {block.x, block.y, block.z},
-      .shared_bytes = configuration.shared_bytes,
-      .opted_shared_bytes = Global<AllAttributes>()[function].opted_shared_bytes,
-      .cooperative = configuration.cooperative,
-      .parameters = kernel.Pack(arguments),
-      .architecture = settings.architecture,
-      .schedule = settings.schedule,
-      .early_exit = settings.early_exit,
-      .may_copy_unwritten = settings.may_copy_unwritten,
-      .exempt = IsExempt(kernel, settings),
-  };
-  if (const std::optional<std::string> limit = BrokenLimit(kernel, launch)) {
-    throw Failure{ErrorOfLimit(kernel, launch), Finding{Check::kLaunchLimit, *limit, kernel.name}};
-  }
-  return [&kernel, launch = std::move(launch)](Runtime& r, Stream stream) {
+  return [&kernel, launch = CheckedLaunch(kernel, configuration, kernel.Pack(arguments))](
+             Runtime& r, Stream stream) {
     r.EnqueueKernel(stream, [&kernel, launch] {
       const interpreter::Outcome outcome = Run(kernel, launch);
       std::fwrite(outcome.printed.data(), 1, outcome.printed.size(), stdout);
@@ -245,25 +267,14 @@ cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* function) {
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
-  return Call([&](Runtime& runtime) {
-    const Kernel& kernel = KernelOf(runtime, function);
-    Given(attributes) = {};
-    attributes->sharedSizeBytes = kernel.static_shared_bytes;
-    attributes->localSizeBytes = kernel.local_bytes;
-    attributes->maxThreadsPerBlock = static_cast<int>(kernel.max_threads);
-    attributes->numRegs = kRegisters;
-    attributes->ptxVersion = kernel.architecture;  // CUB picks its tuning by this.
-    attributes->binaryVersion = std::max(kernel.architecture, runtime.settings().architecture);
-    attributes->maxDynamicSharedSizeBytes =
-        static_cast<int>(MaxDynamicSharedBytes(kernel, function));
-    attributes->preferredShmemCarveout = Global<AllAttributes>()[function].carveout;
-  });
+  return Call(
+      [&](Runtime& runtime) { Given(attributes) = AttributesOf(KernelOf(runtime, function)); });
 }
 
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
   return Call([&](Runtime& runtime) {
     const Kernel& kernel = KernelOf(runtime, function);
-    Attributes& attributes = Global<AllAttributes>()[function];
+    Attributes& attributes = Global<AllAttributes>()[&kernel];
     if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize) {
       const size_t most = GpuModel::Of(runtime.settings().architecture).max_shared_bytes;
       Require(value >= 0 && kernel.static_shared_bytes + static_cast<size_t>(value) <= most);
@@ -301,7 +312,7 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
                                                                    int threads, size_t shared_bytes,
                                                                    unsigned) {
   return Call([&](Runtime& runtime) {
-    Given(blocks) = ResidentBlocks(runtime, function, threads, shared_bytes);
+    Given(blocks) = ResidentBlocks(KernelOf(runtime, function), threads, shared_bytes);
   });
 }
 
@@ -314,10 +325,11 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
 cudaError_t cudaOccupancyAvailableDynamicSMemPerBlock(size_t* shared_bytes, const void* function,
                                                       int blocks, int threads) {
   return Call([&](Runtime& runtime) {
-    Require(blocks > 0 && ResidentBlocks(runtime, function, threads, 0) >= blocks);
+    Require(blocks > 0 && ResidentBlocks(KernelOf(runtime, function), threads, 0) >= blocks);
     size_t enough = 0;
     for (size_t step = size_t{1} << 20; step > 0; step /= 2) {
-      if (ResidentBlocks(runtime, function, threads, enough + step) >= blocks) enough += step;
+      if (ResidentBlocks(KernelOf(runtime, function), threads, enough + step) >= blocks)
+        enough += step;
     }
     Given(shared_bytes) = enough;
   });

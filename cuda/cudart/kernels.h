@@ -7,8 +7,10 @@
 #include <vector_types.h>
 
 #include <cstddef>
+#include <vector>
 
 #include "stridewise/cuda/cudart/runtime.h"
+#include "stridewise/cuda/interpreter/launch.h"
 
 namespace stridewise::cuda::cudart {
 
@@ -24,11 +26,23 @@ struct Configuration {
   bool cooperative = false;
 };
 
-// Checks the launch and copies its arguments now, and takes no notice of its stream. Inside a Call.
+// All of these are for inside a Call.
+
+// Fails if it is past a GPU's limits.
+interpreter::Launch CheckedLaunch(const interpreter::Kernel& kernel,
+                                  const Configuration& configuration,
+                                  std::vector<std::byte> parameters);
+
+cudaFuncAttributes AttributesOf(const interpreter::Kernel& kernel);
+
+// How many blocks a multiprocessor holds at once.
+int ResidentBlocks(const interpreter::Kernel& kernel, int threads, size_t dynamic_bytes);
+
+// Checks the launch and copies its arguments now, and takes no notice of its stream.
 Step LaunchStep(Runtime& runtime, const void* function, const Configuration& configuration,
                 void** arguments);
 
-// Undoes every cudaFuncSetAttribute. Inside a Call.
+// Undoes every cudaFuncSetAttribute.
 void ForgetKernelAttributes();
 
 }  // namespace stridewise::cuda::cudart

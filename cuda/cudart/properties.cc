@@ -64,11 +64,12 @@ std::vector<Field> FieldsOf(int architecture) {
       {cudaDevAttrCanMapHostMemory, 1},
       {cudaDevAttrComputeMode, cudaComputeModeDefault, kIntOfCuda12},
       {cudaDevAttrMaxTexture1DWidth, 131072},
-      Zeros(1),  // Mipmaps.
+      {cudaDevAttrMaxTexture1DMipmappedWidth, 32768},
       {cudaDevAttrMaxTexture1DLinearWidth, kMaxLinearTexels, kIntOfCuda12},
       {cudaDevAttrMaxTexture2DWidth, 131072},
       {cudaDevAttrMaxTexture2DHeight, 65536},
-      Zeros(2),  // Mipmaps.
+      {cudaDevAttrMaxTexture2DMipmappedWidth, 32768},
+      {cudaDevAttrMaxTexture2DMipmappedHeight, 32768},
       {cudaDevAttrMaxTexture2DLinearWidth, 131072},
       {cudaDevAttrMaxTexture2DLinearHeight, 65000},
       {cudaDevAttrMaxTexture2DLinearPitch, 2097120},

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "stridewise/cuda/interpreter/machine/family.h"
 #include "stridewise/cuda/interpreter/machine/grid.h"
 #include "stridewise/cuda/interpreter/machine/heap.h"
 #include "stridewise/cuda/launch_shape.h"
@@ -37,6 +38,7 @@ int Cores() {
 
 Outcome RunChecked(const Kernel& kernel, const Launch& launch) {
   const std::lock_guard lock(Heap::Get().mutex());
+  if (!kernel.program->runtime_calls.empty()) return Family().Run(kernel, launch);
   const int threads = launch.threads > 0 ? launch.threads : Cores();
   bool careful = false;
   std::vector<const Buffer*> rewritten;
@@ -46,7 +48,8 @@ Outcome RunChecked(const Kernel& kernel, const Launch& launch) {
       Outcome outcome = grid.Run();
       if (!outcome.finding || grid.careful()) return outcome;
       // Which of several findings comes first, in blocks that run side by side, depends on timing.
-      if (!grid.ran_in_parallel() && outcome.finding->check != Check::kRace) return outcome;
+      const bool may_be_race = outcome.finding->check == Check::kRace || grid.used_unwritten();
+      if (!grid.ran_in_parallel() && !may_be_race) return outcome;
       careful = true;
     } catch (const Grid::NotReadOnly& written) {
       rewritten.push_back(written.buffer);
@@ -120,7 +123,7 @@ Outcome Run(const Kernel& kernel, const Launch& launch) {
   } catch (Finding& finding) {
     outcome.finding = std::move(finding);
   }
-  if (outcome.finding) outcome.finding->kernel = kernel.name;
+  if (outcome.finding && outcome.finding->kernel.empty()) outcome.finding->kernel = kernel.name;
   return outcome;
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,8 @@ enum class EarlyExit : uint8_t {
   kAllowed,
 };
 
+class DeviceRuntime;
+
 struct Launch {
   Dim3 grid = {1, 1, 1};
   Dim3 block = {1, 1, 1};
@@ -58,6 +61,10 @@ struct Launch {
   // Whether races, undefined values and so most missing waits go unreported.
   bool exempt = false;
   int threads = 0;  // Of the host, or 0 for one on each core.
+
+  size_t heap_bytes = 8 << 20;  // No larger request of a kernel's malloc succeeds.
+  // Makes what answers a grid's calls of CUDA's device runtime. Without it they are refused.
+  std::unique_ptr<DeviceRuntime> (*device_runtime)() = nullptr;
 };
 
 struct Outcome {
@@ -71,7 +78,8 @@ GpuModel GpuOf(const Kernel& kernel, const Launch& launch);
 // Which of a GPU's limits the launch passes, if any. Run checks this too.
 std::optional<std::string> BrokenLimit(const Kernel& kernel, const Launch& launch);
 
-// Thread-safe: the kernels of a process run one at a time.
+// Thread-safe: the kernels of a process run one at a time. It includes those that this one
+// launches.
 Outcome Run(const Kernel& kernel, const Launch& launch);
 
 }  // namespace stridewise::cuda::interpreter

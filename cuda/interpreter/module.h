@@ -22,6 +22,7 @@
 
 namespace stridewise::cuda::interpreter {
 
+class Module;
 struct Program;
 
 // A __global__ function, decoded with all that it calls.
@@ -29,6 +30,7 @@ struct Kernel {
   struct Parameter {
     uint32_t offset;
     uint32_t nbytes;
+    bool may_point;  // It is one integer of 64 bits.
   };
 
   // The values that `arguments` point to, one for each parameter, as the kernel reads them.
@@ -43,6 +45,7 @@ struct Kernel {
   uint32_t max_threads = 1024;         // From __launch_bounds__.
   std::optional<Dim3> required_block;  // From .reqntid.
   std::shared_ptr<const Program> program;
+  Module* module = nullptr;
 };
 
 // Thread-safe. Whatever is malformed or not supported is refused by a ptx::Error that names it.
@@ -53,6 +56,9 @@ class Module {
 
   // By its name in the PTX. A kernel is decoded when it is first asked for.
   const Kernel& FindKernel(std::string_view name);
+
+  // By the address that device code has for it. Null if that is no kernel's.
+  const Kernel* KernelAt(uint64_t address);
 
   bool HasKernel(std::string_view name) const;
 

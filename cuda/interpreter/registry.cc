@@ -31,6 +31,12 @@ struct Symbol {
   const char* name;
 };
 
+// A device link adds NVIDIA's libcudadevrt, whose PTX only calls on into the driver. A
+// DeviceRuntime takes its place.
+bool IsDeviceRuntime(const std::string& text) {
+  return text.find(".u32 __CNPRT_VERSION_NUMBER__ =") != std::string::npos;
+}
+
 struct Registry {
   // It is never destroyed, for programs unregister as they exit.
   static Registry& Get() {
@@ -70,15 +76,16 @@ struct Registry {
       }));
       architectures.push_back(entries.back().architecture);
     }
-    if (entries.empty()) {
-      ptx::Refuse(
-          "the device code has no PTX; build it with nvcc -gencode "
-          "arch=compute_80,code=compute_80");
-    }
     std::unique_ptr<Module>& module = binary.modules[architectures];
     if (module == nullptr) {
       std::vector<std::string> texts;
       for (const ptx::PtxEntry& entry : entries) texts.push_back(TextOf(entry));
+      std::erase_if(texts, IsDeviceRuntime);
+      if (texts.empty()) {
+        ptx::Refuse(
+            "the device code has no PTX; build it with nvcc -gencode "
+            "arch=compute_80,code=compute_80");
+      }
       module = std::make_unique<Module>(texts.size() == 1 ? std::move(texts[0]) : ptx::Link(texts));
     }
     return *(binary.chosen[architecture] = module.get());

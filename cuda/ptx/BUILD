@@ -13,9 +13,9 @@ uninstrumented_library(
 sw_library(
     name = "readers",
     srcs = [
+        "constants.cc",
         "fat_binary.cc",
         "link.cc",
-        "operands.cc",
         "parser.cc",
         "tokens.cc",
         "variables.cc",

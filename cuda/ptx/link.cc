@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "stridewise/cuda/ptx/constants.h"
 #include "stridewise/cuda/ptx/error.h"
-#include "stridewise/cuda/ptx/operands.h"
 #include "stridewise/cuda/ptx/parser.h"
 #include "stridewise/cuda/ptx/syntax.h"
 #include "stridewise/cuda/ptx/tokens.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <climits>
 #include <map>
@@ -10,8 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "stridewise/cuda/ptx/constants.h"
 #include "stridewise/cuda/ptx/limits.h"
-#include "stridewise/cuda/ptx/operands.h"
 #include "stridewise/cuda/ptx/tokens.h"
 #include "stridewise/cuda/ptx/variables.h"
 
@@ -56,6 +57,7 @@ int ParseTarget(Tokens& tokens) {
 Function ParseFunction(Tokens& tokens) {
   Function function;
   function.is_kernel = tokens.Next() == ".entry";
+  if (tokens.Take(".attribute")) ParseAttribute(tokens);
   function.results = ParseParameters(tokens);
   function.name = tokens.Name();
   function.parameters = ParseParameters(tokens);
@@ -74,6 +76,15 @@ Function ParseFunction(Tokens& tokens) {
   return function;
 }
 
+// Whether the word stands anywhere but among the modifiers of a mnemonic. It is far quicker than
+// parsing.
+bool HasDirective(std::string_view body, std::string_view word) {
+  for (size_t at = body.find(word); at != std::string_view::npos; at = body.find(word, at + 1)) {
+    if (std::isalnum(static_cast<unsigned char>(body[at - 1])) == 0) return true;
+  }
+  return false;
+}
+
 class BodyParser {
  public:
   explicit BodyParser(const Function& function) : tokens_(function.body, function.body_line) {}
@@ -84,6 +95,7 @@ class BodyParser {
   }
 
  private:
+  using Kind = Operand::Kind;
   using Position = std::array<int, 3>;  // A file, a line and a column.
 
   void ParseScope(int parent, int depth) {
@@ -143,6 +155,44 @@ class BodyParser {
     }
   }
 
+  Operand ParseItems(Kind kind, std::string_view close, int depth) {
+    Operand list{.kind = kind};
+    if (tokens_.Take(close)) return list;
+    do {
+      list.items.push_back(ParseItem(depth + 1));
+    } while (tokens_.Take(","));
+    tokens_.Expect(close);
+    return list;
+  }
+
+  Operand ParseItem(int depth) {
+    if (depth > kMaxNesting) tokens_.Fail("an operand is nested more than ", kMaxNesting, " deep");
+    if (tokens_.Take("[")) {
+      Operand address = ParseItems(Kind::kAddress, "]", depth);
+      tokens_.Take(".unified");  // With one device, every address is.
+      return address;
+    }
+    if (tokens_.Take("{")) return ParseItems(Kind::kList, "}", depth);
+    Tokens ahead = tokens_;
+    const bool negated = ahead.Take("-") || ahead.Take("!");
+    if (!ahead.AtName() || ahead.peek() == "WARP_SZ") return ParseConstant(tokens_);
+    if (negated) tokens_.Next();
+    const std::string_view name = tokens_.Next();
+    if (negated || !tokens_.Take("["))
+      return {.negated = negated, .name = name, .value = ParseOffset(tokens_)};
+    Operand element{.kind = Kind::kElement, .name = name, .items = {ParseItem(depth + 1)}};
+    tokens_.Expect("]");
+    return element;
+  }
+
+  // Parentheses hold a list in a call, and an expression anywhere else.
+  Operand ParseOperand(bool in_call) {
+    if (in_call && tokens_.Take("(")) return ParseItems(Kind::kList, ")", 0);
+    Operand first = ParseItem(0);
+    if (!tokens_.Take("|")) return first;
+    return {.kind = Kind::kPair, .items = {std::move(first), ParseItem(0)}};
+  }
+
   void ParseStatement(int scope) {
     Statement statement;
     statement.scope = scope;
@@ -162,7 +212,7 @@ class BodyParser {
     }
     if (!tokens_.Take(";")) {
       do {
-        statement.operands.push_back(ParseOperand(tokens_));
+        statement.operands.push_back(ParseOperand(statement.mnemonic.starts_with("call")));
       } while (tokens_.Take(","));
       tokens_.Expect(";");
     }
@@ -230,5 +280,20 @@ Module ParseModule(std::string_view text) {
 }
 
 Body ParseBody(const Function& function) { return BodyParser(function).Parse(); }
+
+std::vector<Variable> StaticVariablesOf(const Function& function) {
+  std::vector<Variable> variables;
+  if (!HasDirective(function.body, ".global") && !HasDirective(function.body, ".const"))
+    return variables;
+  try {
+    for (Scope& scope : ParseBody(function).scopes) {
+      for (Variable& variable : scope.variables) {
+        if (variable.is_static()) variables.push_back(std::move(variable));
+      }
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): whoever needs the body is told.
+  }
+  return variables;
+}
 
 }  // namespace stridewise::cuda::ptx

@@ -7,6 +7,7 @@
 #define STRIDEWISE_CUDA_PTX_PARSER_H_
 
 #include <string_view>
+#include <vector>
 
 #include "stridewise/cuda/ptx/syntax.h"
 
@@ -14,6 +15,10 @@ namespace stridewise::cuda::ptx {
 
 Module ParseModule(std::string_view text);
 Body ParseBody(const Function& function);
+
+// Those in global or constant memory that a body declares, as nvcc's never do. None if it is
+// malformed.
+std::vector<Variable> StaticVariablesOf(const Function& function);
 
 }  // namespace stridewise::cuda::ptx
 

@@ -71,6 +71,49 @@ TEST(Parser, ReadsStatementsScopesAndInlining) {
   EXPECT_EQ(std::bit_cast<double>(operands.at(2).value), 2);
 }
 
+// The values are those that ptxas 13.0 puts in its output.
+TEST(Parser, EvaluatesConstantExpressions) {
+  const std::pair<std::string, int64_t> kCases[] = {
+      {"-8 / 3", -2},
+      {"-8 / 3U", 6148914691236517202},
+      {"-8 >> 1", -4},
+      {"(.u64)-8 >> 60", 15},
+      {"(.s64)0xFFFFFFFFFFFFFFF8 >> 1", -4},
+      {"-8 % 5", 3},
+      {"(7 % 4) - 4 < 0", 0},
+      {"(7U % 4) - 4 < 0", 0},
+      {"~0 < 0", 0},
+      {"(-1 & -1) < 0", 1},
+      {"(-1 | 1) >> 62", -1},
+      {"-1 < 1U", 0},
+      {"2 <= 2 && 3 != 3 || !0", 1},
+      {"0 ? 2 : 1 ? 3 : 4", 3},
+      {"(1 ? -1 : 1U) < 0", 1},
+      {"1 + 2 << 3 == 24", 1},
+      {"1.5 > .5e1", 0},
+      {"(1.0 / 4.0 + 0.5 * 3.0 - 1.0) == 0.75", 1},
+      {"0xFFFFFFFFFFFFFFFF < 0", 0},
+      {"1 << 65", 2},
+  };
+  for (const auto& [expression, value] : kCases) {
+    const std::string text = kHead + ".global .s64 v = " + expression + ";";
+    EXPECT_EQ(ParseModule(text).variables.at(0).initial,
+              std::string(reinterpret_cast<const char*>(&value), sizeof(value)))
+        << expression;
+  }
+}
+
+TEST(Parser, FillsShortRowsAndFindsTheVariablesOfABody) {
+  const std::string text = kHead + R"(
+    .global .attribute(.unified(1, 2)) .u8 rows[][2][2] = {{{1}}, {{2, 3}, {4}}};
+    .entry k() { .reg .b32 r; ld.global.u32 r, [rows].unified; {.const .u8 inner = 5;} })";
+  const Module module = ParseModule(text);
+  EXPECT_EQ(module.variables.at(0).initial, std::string("\1\0\0\0\2\3\4\0", 8));
+  const std::vector<Variable> inner = StaticVariablesOf(module.functions.at("k"));
+  ASSERT_EQ(inner.size(), 1);
+  EXPECT_EQ(inner[0].name, "inner");
+}
+
 TEST(Parser, RefusesWithTheLineAndTheCause) {
   const std::pair<std::string, const char*> kCases[] = {
       {"\n.texref t;",
@@ -78,6 +121,7 @@ TEST(Parser, RefusesWithTheLineAndTheCause) {
        ".texref"},
       {".global .b8 a[65536][65537];", "larger than the limit"},
       {".global .b8 a[1] = {1, 2};", "too many values"},
+      {".global .b8 a[1][9999] = {{1}};", "may leave out at most 4096 bytes"},
       {".global .align 3 .b8 a;", "power of two"},
       {".global .b32 a = 1 / 0;", "divided by zero"},
       {".global .b64 a = 18446744073709551616;", "up to 64 bits"},

@@ -12,6 +12,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "stridewise/cuda/ptx/type.h"
@@ -25,6 +26,7 @@ struct Operand {
     kFloat32,  // The bits in `value`.
     kFloat64,
     kAddress,  // [items]: usually one name or integer.
+    kElement,  // name[item]
     kList,     // {items} or (items)
     kPair,     // item|item
   };
@@ -47,8 +49,12 @@ struct Relocation {
   int nbytes = 0;
 };
 
+// A .texref, .samplerref or .surfref.
+enum class Opaque : uint8_t { kNone, kTexture, kSampler, kSurface };
+
 struct Variable {
   uint64_t nbytes() const { return elements * vector * type.bytes(); }
+  bool is_static() const { return space == Space::kGlobal || space == Space::kConstant; }
 
   std::string_view name;
   Space space = Space::kRegister;
@@ -61,6 +67,8 @@ struct Variable {
   bool managed = false;      // The host uses it too.
   std::string initial = {};  // The first bytes. The rest are zero.
   std::vector<Relocation> relocations = {};
+  Opaque opaque = Opaque::kNone;  // If it is one, its type is that of a handle, with 64 bits.
+  std::vector<std::pair<std::string_view, std::string_view>> fields = {};  // Its initial value.
 };
 
 // A line of the source, from .loc.

@@ -10,6 +10,12 @@ namespace {
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 bool IsLetter(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || c == '$'; }
 
+bool IsOperator(std::string_view two) {
+  if (two.size() < 2) return false;
+  if (two[1] == '=') return two[0] == '<' || two[0] == '>' || two[0] == '=' || two[0] == '!';
+  return two[0] == two[1] && (two[0] == '<' || two[0] == '>' || two[0] == '&' || two[0] == '|');
+}
+
 }  // namespace
 
 Tokens::Tokens(std::string_view text, int line) : text_(text), line_(line) { Advance(); }
@@ -89,8 +95,8 @@ void Tokens::SkipBlanks() {
 
 size_t Tokens::EndOfWord() const {
   const char first = text_[position_];
-  bool decimal = IsDigit(first);
   size_t end = position_ + 1;
+  bool decimal = IsDigit(first) || (first == '.' && end < text_.size() && IsDigit(text_[end]));
   for (; end < text_.size(); ++end) {
     const char c = text_[end];
     if (c == ':' && text_.substr(end, 2) == "::") {
@@ -125,7 +131,7 @@ void Tokens::Advance() {
       end = EndOfString();
     } else if (c > ' ' && c <= '~') {
       const std::string_view two = text_.substr(position_, 2);
-      end += two == "<<" || two == ">>" ? 2 : 1;
+      end += IsOperator(two) ? 2 : 1;
     } else {
       Fail("the byte ", static_cast<int>(static_cast<unsigned char>(c)), " is not PTX");
     }

@@ -8,16 +8,25 @@
 #include <string_view>
 #include <vector>
 
+#include "stridewise/cuda/ptx/constants.h"
 #include "stridewise/cuda/ptx/limits.h"
-#include "stridewise/cuda/ptx/operands.h"
 
 namespace stridewise::cuda::ptx {
 namespace {
 
 constexpr int64_t kMaxAlignment = 1 << 16;
 
+// Filling any row with zeros would let a few bytes of text ask for gigabytes.
+constexpr uint64_t kMaxPaddingBytes = 4096;
+
+Opaque FindOpaque(std::string_view directive) {
+  if (directive == ".texref") return Opaque::kTexture;
+  if (directive == ".samplerref") return Opaque::kSampler;
+  return directive == ".surfref" ? Opaque::kSurface : Opaque::kNone;
+}
+
 // All that comes before the name.
-Variable ParseAttributes(Tokens& tokens) {
+Variable ParseQualifiers(Tokens& tokens) {
   Variable variable;
   const std::optional<Space> space = FindSpace(tokens.peek());
   if (!space) tokens.Unexpected("a state space");
@@ -36,8 +45,11 @@ Variable ParseAttributes(Tokens& tokens) {
     } else if (word == ".ptr") {
       pointer = true;
     } else if (word == ".attribute") {
-      for (const char* token : {"(", ".managed", ")"}) tokens.Expect(token);
-      variable.managed = true;
+      variable.managed = ParseAttribute(tokens);
+    } else if (const Opaque opaque = FindOpaque(word); opaque != Opaque::kNone) {
+      if (pointer) continue;
+      variable.opaque = opaque;
+      type = kB64;
     } else if (!pointer || !FindSpace(word)) {
       if (type || !(type = FindType(word.substr(1)))) tokens.Fail(word, " is not supported here");
     }
@@ -108,20 +120,39 @@ void ParseElement(Tokens& tokens, Variable& variable) {
   variable.initial.append(reinterpret_cast<const char*>(&bits), nbytes);
 }
 
-// Returns how many items the outermost braces have.
-uint64_t ParseInitializer(Tokens& tokens, std::span<const uint64_t> sizes, Variable& variable) {
-  if (sizes.empty()) return ParseElement(tokens, variable), 1;
+// `nbytes` is the size of what is initialized, or 0 if it needs no zeros after its values.
+void ParseInitializer(Tokens& tokens, std::span<const uint64_t> sizes, uint64_t nbytes,
+                      Variable& variable) {
+  if (sizes.empty()) return ParseElement(tokens, variable);
+  const size_t first = variable.initial.size();
+  uint64_t item_bytes = variable.type.bytes();
+  for (const uint64_t size : sizes.subspan(1)) {
+    if (size == 0 || size > kMaxVariableBytes / item_bytes)
+      tokens.Fail(variable.name, " has rows that are empty or too large");
+    item_bytes *= size;
+  }
   tokens.Expect("{");
   uint64_t count = 0;
   do {
-    const uint64_t inner = ParseInitializer(tokens, sizes.subspan(1), variable);
-    // Filling such a row with zeros would let a few bytes of text ask for gigabytes.
-    if (sizes.size() > 1 && inner != sizes[1]) tokens.Fail("a short row is not supported");
-    ++count;
+    if (++count > sizes[0] && sizes[0] != 0) tokens.Fail(variable.name, " has too many values");
+    ParseInitializer(tokens, sizes.subspan(1), item_bytes, variable);
   } while (tokens.Take(","));
   tokens.Expect("}");
-  if (sizes[0] != 0 && count > sizes[0]) tokens.Fail(variable.name, " has too many values");
-  return count;
+  if (nbytes == 0) return;
+  if (first + nbytes - variable.initial.size() > kMaxPaddingBytes)
+    tokens.Fail("a row may leave out at most ", kMaxPaddingBytes, " bytes");
+  variable.initial.resize(first + nbytes);
+}
+
+// "{filter_mode = linear, ...}"
+void ParseFields(Tokens& tokens, Variable& variable) {
+  tokens.Expect("{");
+  do {
+    const std::string_view field = tokens.Name();
+    tokens.Expect("=");
+    variable.fields.emplace_back(field, tokens.Next());
+  } while (tokens.Take(","));
+  tokens.Expect("}");
 }
 
 }  // namespace
@@ -136,14 +167,33 @@ std::optional<Space> FindSpace(std::string_view directive) {
   return std::nullopt;
 }
 
+bool ParseAttribute(Tokens& tokens) {
+  tokens.Expect("(");
+  const bool managed = tokens.Take(".managed");
+  if (!managed) {
+    tokens.Expect(".unified");
+    for (const char* before : {"(", ","}) {
+      tokens.Expect(before);
+      ParseConstant(tokens);
+    }
+    tokens.Expect(")");
+  }
+  tokens.Expect(")");
+  return managed;
+}
+
 void ParseVariables(Tokens& tokens, bool external, std::vector<Variable>& variables) {
-  Variable attributes = ParseAttributes(tokens);
+  Variable attributes = ParseQualifiers(tokens);
   attributes.external = external;
   do {
     Variable& variable = variables.emplace_back(attributes);
     const std::vector<uint64_t> sizes = ParseDeclarator(tokens, variable);
     if (!tokens.Take("=")) continue;
-    ParseInitializer(tokens, sizes, variable);
+    if (variable.opaque != Opaque::kNone) {
+      ParseFields(tokens, variable);
+      continue;
+    }
+    ParseInitializer(tokens, sizes, 0, variable);
     if (variable.elements == 0) {
       variable.elements = variable.initial.size() / (variable.vector * variable.type.bytes());
     }
@@ -155,7 +205,7 @@ std::vector<Variable> ParseParameters(Tokens& tokens) {
   std::vector<Variable> parameters;
   if (!tokens.Take("(") || tokens.Take(")")) return parameters;
   do {
-    ParseDeclarator(tokens, parameters.emplace_back(ParseAttributes(tokens)));
+    ParseDeclarator(tokens, parameters.emplace_back(ParseQualifiers(tokens)));
   } while (tokens.Take(","));
   tokens.Expect(")");
   return parameters;

@@ -15,6 +15,10 @@ namespace stridewise::cuda::ptx {
 // That of a directive such as ".shared".
 std::optional<Space> FindSpace(std::string_view directive);
 
+// What follows .attribute. Says whether it is .managed, and not .unified, which means nothing
+// where there is one device.
+bool ParseAttribute(Tokens& tokens);
+
 // From the state space to the semicolon: ".reg .b32 a, b<4>;"
 void ParseVariables(Tokens& tokens, bool external, std::vector<Variable>& variables);
 

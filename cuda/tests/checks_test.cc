@@ -214,6 +214,43 @@ TEST(Checks, UnwrittenGlobalMemory) {
   EXPECT_FALSE(Free(data));
 }
 
+TEST(Checks, AnUnwrittenValueThatAnotherBlockWritesLaterIsARace) {
+  for (const uint32_t blocks : {2, 9}) {
+    for (uint64_t schedule = 0; schedule < 6; ++schedule) {
+      for (const bool written : {true, false}) {
+        void* const data = Allocate(64, 0);
+        const Result result =
+            RunOn(data, {"ReadsFirstBlock", blocks, 1, {}}, written, {.schedule = schedule});
+        EXPECT_THAT(result.text(), HasSubstr(written ? "data race in global" : "unwritten global"));
+        EXPECT_EQ(result.finding.value().events.size(), 2);
+        EXPECT_FALSE(Free(data));
+      }
+    }
+  }
+}
+
+TEST(Interpreter, PassesAnyNumberOfBytesToAParameterWithoutASize) {
+  Module module(R"(.version 8.0 .target sm_80 .address_size 64
+    .func (.reg .b32 last) Last(.reg .b32 count, .param .align 4 .b8 rest[]) {
+      .reg .pred p; .reg .b64 at;
+      mov.b32 last, 1; setp.eq.u32 p, count, 0; @p ret;
+      mov.u64 at, rest; mad.wide.u32 at, count, 4, at; ld.param.b32 last, [at + -4];
+    }
+    .entry Sum(.param .u64 out) {
+      .reg .b32 a, b; .reg .b64 to; .param .align 4 .b8 two[8];
+      st.param.b32 [two], 20; st.param.b32 [two + 4], 30;
+      call (a), Last, (2, two); call (b), Last, (0);
+      add.u32 a, a, b; ld.param.u64 to, [out]; st.b32 [to], a;
+    })");
+  int sum = 0;
+  void* const out = MapHostMemory(&sum, sizeof(sum));
+  const void* const arguments[] = {static_cast<const void*>(&out)};
+  const Kernel& kernel = module.FindKernel("Sum");
+  EXPECT_FALSE(interpreter::Run(kernel, {.parameters = kernel.Pack(arguments)}).finding);
+  EXPECT_EQ(sum, 31);
+  EXPECT_FALSE(Free(out));
+}
+
 TEST(Checks, RacesInSharedMemory) {
   const char* const race = "data race in shared memory";
   EXPECT_EQ(Catches({"ReadsAfterBarrier", 1, 128, Iota(128)}, kRace, race)[0], 127);

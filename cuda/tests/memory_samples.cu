@@ -21,6 +21,15 @@ SAMPLE(Coordinates) {
   data[id] += id;
 }
 
+// The first block writes what the others copy only if it is faulty.
+SAMPLE(ReadsFirstBlock) {
+  if (blockIdx.x != 0) {
+    data[blockIdx.x] = data[0];
+  } else if (faulty) {
+    data[0] = 1;
+  }
+}
+
 SAMPLE(Architecture) {
 #ifdef __CUDA_ARCH__
   data[0] = __CUDA_ARCH__;

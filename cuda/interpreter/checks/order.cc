@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "stridewise/cuda/interpreter/finding.h"
+#include "stridewise/cuda/interpreter/machine/family.h"
 #include "stridewise/cuda/ptx/error.h"
 
 namespace stridewise::cuda::interpreter {
@@ -31,15 +32,25 @@ void Order::Clocks::Add(const Clocks& other) {
   fenced_for_grid.Add(other.fenced_for_grid);
 }
 
-void Order::Start(uint64_t block) {
-  block_ = block;
-  block_start_ = (block + 1) << format_.block_shift;
+Order::Order(const StampFormat& format, int threads, GridReleases& of_grid, const Family* family)
+    : format_(format),
+      thread_count_(threads),
+      of_grid_(of_grid),
+      family_(family),
+      first_block_(family == nullptr ? 0 : family->current().first_block) {}
+
+void Order::Start(uint64_t index) {
+  block_ = first_block_ + index;
+  block_start_ = (block_ + 1) << format_.block_shift;
   time_ = barrier_time_ = 0;
   warp_barrier_times_ = {};
   threads_.clear();
   common_ = {};
   ended_reads_ = {};
   if (!of_block_.empty()) of_block_.clear();
+  if (first_block_ == 0) return;
+  common_.known = family_->inherited();
+  ClocksOf(0);  // So that it is consulted.
 }
 
 uint64_t Order::Tick() {
@@ -59,10 +70,13 @@ Order::Clocks& Order::ClocksOf(int thread) {
 bool Order::LookUp(int thread, Stamp earlier) const {
   const uint64_t block = format_.BlockOf(earlier);
   const int other = StampFormat::ThreadOf(earlier);
+  const Family::Member* const member = block < first_block_ ? &family_->MemberOf(block) : nullptr;
+  const uint64_t time = (member == nullptr ? format_ : member->format).TimeOf(earlier);
   for (const Knowledge* known : {&common_.known, &threads_[thread].known}) {
+    if (member != nullptr && known->TimeOf(GridParty(member->first_block)) != 0) return true;
     for (const uint64_t party :
          {BlockParty(block), WarpParty(block, other / kLanes), ThreadParty(block, other)}) {
-      if (format_.TimeOf(earlier) < known->TimeOf(party)) return true;
+      if (time < known->TimeOf(party)) return true;
     }
   }
   return false;
@@ -108,16 +122,27 @@ void Order::Take(int warp, const Knowledge& knowledge) {
   for (const int lane : Each(kAllLanes)) ClocksOf(warp * kLanes + lane).known = knowledge;
 }
 
-void Order::Fence(int thread, bool block_scope) {
-  Clocks& clocks = ClocksOf(thread);
+Knowledge Order::PastOf(int thread) {
   const int warp = thread / kLanes;
   Knowledge past(ThreadParty(block_, thread), Tick());
   if (warp_barrier_times_[warp] > barrier_time_) {
     past.Add(Knowledge(WarpParty(block_, warp), warp_barrier_times_[warp]));
   }
   if (barrier_time_ > 0) past.Add(Knowledge(BlockParty(block_), barrier_time_));
-  past.Add(clocks.known);
+  if (has_vector_clocks()) past.Add(threads_[thread].known);
   past.Add(common_.known);
+  return past;
+}
+
+Knowledge Order::KnownToAny() const {
+  Knowledge all = common_.known;
+  for (const Clocks& clocks : threads_) all.Add(clocks.known);
+  return all;
+}
+
+void Order::Fence(int thread, bool block_scope) {
+  const Knowledge past = PastOf(thread);
+  Clocks& clocks = ClocksOf(thread);
   clocks.fenced_for_block = past;
   if (!block_scope) clocks.fenced_for_grid = past;
 }

@@ -19,8 +19,10 @@
 
 namespace stridewise::cuda::interpreter {
 
+class Family;
+
 // One access, or 0 for none. From the lowest bit: a Spread, the thread, the site, the time, and one
-// more than the block's index.
+// more than the block's number, which is its index or else its place in its family.
 using Stamp = uint64_t;
 
 // For a write: how far apart the threads are that wrote this same value in no order.
@@ -87,10 +89,13 @@ class Order {
     Stamp warp_barrier_age;
   };
 
-  Order(const StampFormat& format, int threads, GridReleases& of_grid)
-      : format_(format), thread_count_(threads), of_grid_(of_grid) {}
+  // `family` may be null.
+  Order(const StampFormat& format, int threads, GridReleases& of_grid, const Family* family);
 
-  void Start(uint64_t block);
+  // Of all the accesses of the grid that starts at this block of a family.
+  static Knowledge WholeGrid(uint64_t first_block) { return {GridParty(first_block), 1}; }
+
+  void Start(uint64_t index);
 
   const StampFormat& format() const { return format_; }
 
@@ -120,6 +125,11 @@ class Order {
   // A barrier for some of the warps: each gives what it knows, and those that wait take all of it.
   Knowledge Give(int warp);
   void Take(int warp, const Knowledge& knowledge);
+
+  // All that is before the thread's present.
+  Knowledge PastOf(int thread);
+  // What its threads have learnt from others.
+  Knowledge KnownToAny() const;
 
   void Fence(int thread, bool block_scope);
   // Whether a strong write of this thread would pass anything on.
@@ -156,14 +166,17 @@ class Order {
   bool LookUp(int thread, Stamp earlier) const;
   Clocks& ClocksOf(int thread);
 
-  // A party is a thread, a warp or a whole block.
+  // A party is a thread, a warp, a whole block or a whole grid.
   static uint64_t ThreadParty(uint64_t block, int thread) { return block << 11 | thread; }
   static uint64_t WarpParty(uint64_t block, int warp) { return block << 11 | 1024 | warp; }
   static uint64_t BlockParty(uint64_t block) { return block << 11 | 2047; }
+  static uint64_t GridParty(uint64_t first_block) { return first_block << 11 | 2046; }
 
   const StampFormat format_;
   const int thread_count_;
   GridReleases& of_grid_;  // Used only in the block's turn.
+  const Family* const family_;
+  const uint64_t first_block_;  // The number of its grid's.
 
   uint64_t block_ = 0;
   Stamp block_start_ = 0;

@@ -328,9 +328,7 @@ class Checker {
     }
   }
 
-  const Site& SiteOf(Stamp stamp) const {
-    return warp_.program().sites[order_.format().SiteOf(stamp)];
-  }
+  const Site& SiteOf(Stamp stamp) const { return warp_.block().grid().SiteOf(stamp); }
 
   static std::string ActionOf(const Site& site) {
     return ptx::Text(site.writes() ? "writes " : "reads ", int{site.nbytes}, " bytes",
@@ -368,17 +366,15 @@ class Checker {
     const Site& site = *access_.site;
     const Site& other = SiteOf(earlier);
     const uint64_t address = access_.page_address + (cell << history_.cell_shift);
-    const Program& program = warp_.program();
-    throw Finding{
+    Finding finding{
         .check = Check::kRace,
         .message = ptx::Text("data race in ", access_.shared ? "shared" : "global",
                              " memory: nothing orders this ", site.writes() ? "write" : "read",
                              " and another thread's ", other.writes() ? "write" : "read", ", at ",
                              access_.buffer->Describe(address)),
-        .events = {warp_.EventOf(lane, program.code[site.instruction], ActionOf(site)),
-                   warp_.block().grid().EventOf(order_.format().BlockOf(earlier),
-                                                StampFormat::ThreadOf(earlier),
-                                                program.code[other.instruction], ActionOf(other))}};
+        .events = {warp_.EventOf(lane, warp_.program().code[site.instruction], ActionOf(site))}};
+    warp_.block().grid().AddEvents(earlier, ActionOf(other), finding);
+    throw finding;
   }
 
   Warp& warp_;

@@ -120,6 +120,7 @@ void ReportUndefined(const Warp& warp, const Instruction& instruction, int lane,
   Finding finding{.check = Check::kUndefinedValue, .message = {}};
   switch (origin.cause) {
     case Origin::Cause::kUnwrittenMemory:
+      if (origin.where >> 32 != kSharedWindow) block.grid().NoteUseOfUnwritten();
       finding.message =
           Text("unwritten ", origin.where >> 32 == kSharedWindow ? "shared" : "global",
                " memory: ", read());

@@ -16,6 +16,7 @@ namespace stridewise::cuda::interpreter {
 namespace {
 
 constexpr uint64_t kMaxFrameBytes = 512 << 10;
+constexpr uint64_t kMaxVariadicBytes = 1 << 10;
 constexpr uint32_t kMaxWords = 1 << 24;
 
 // Of a register, which may be a vector.
@@ -23,14 +24,23 @@ Type WholeOf(const ptx::Variable& variable) {
   return {Type::Kind::kBits, static_cast<int>(variable.vector) * variable.type.bits};
 }
 
+size_t PlaceIn(std::string_view list, std::string_view word) {
+  size_t at = list.find(word);
+  for (; at != std::string_view::npos; at = list.find(word, at + 1)) {
+    const size_t end = at + word.size();
+    if ((at == 0 || list[at - 1] == ' ') && (end == list.size() || list[end] == ' ')) break;
+  }
+  return at;
+}
+
 }  // namespace
 
 bool Lists(std::string_view list, std::string_view word) {
-  for (size_t at = list.find(word); at != std::string_view::npos; at = list.find(word, at + 1)) {
-    const size_t end = at + word.size();
-    if ((at == 0 || list[at - 1] == ' ') && (end == list.size() || list[end] == ' ')) return true;
-  }
-  return false;
+  return PlaceIn(list, word) != std::string_view::npos;
+}
+
+uint32_t IndexIn(std::string_view list, std::string_view word) {
+  return static_cast<uint32_t>(std::ranges::count(list.substr(0, PlaceIn(list, word)), ' '));
 }
 
 Decoder::Decoder(Linker& linker, const ptx::Function& function)
@@ -97,7 +107,11 @@ void Decoder::DeclareParameters(const std::vector<ptx::Variable>& parameters,
       declared.of_kernel = true;
       continue;
     }
-    places.push_back(NewFrameBytes(parameter.nbytes(), std::max(parameter.alignment, 8U)));
+    const bool open = parameter.elements == 0 && &places == &function_.parameters &&
+                      &parameter == &parameters.back();
+    function_.variadic |= open;
+    places.push_back(NewFrameBytes(open ? kMaxVariadicBytes : parameter.nbytes(),
+                                   std::max(parameter.alignment, 8U)));
     declared.offset = places.back().offset;
   }
 }

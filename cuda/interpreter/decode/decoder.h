@@ -45,6 +45,8 @@ inline uint64_t AlignUp(uint64_t n, uint64_t alignment) {
 
 // Whether a list such as "s32 u32" has the word.
 bool Lists(std::string_view list, std::string_view word);
+// The word's place in a list that has it.
+uint32_t IndexIn(std::string_view list, std::string_view word);
 
 // The rest of an Instruction.
 struct Traits {
@@ -79,6 +81,7 @@ class Decoder {
   // The first modifier that is listed.
   std::optional<std::string_view> TakeOneOf(std::string_view list);
   std::string_view NeedOneOf(std::string_view list);
+  uint32_t NeedIndexIn(std::string_view list) { return IndexIn(list, NeedOneOf(list)); }
   Type NeedType(std::string_view list) { return *ptx::FindType(NeedOneOf(list)); }
 
   size_t operand_count() const { return statement_->operands.size(); }
@@ -105,6 +108,8 @@ class Decoder {
   // The place in the frame of a .param variable.
   std::optional<FrameBytes> CallParameter(const ptx::Operand& operand);
   std::optional<Type> RegisterType(const ptx::Operand& operand);
+  // 1 for anything but a register that was declared as a vector.
+  size_t RegisterElements(const ptx::Operand& operand);
   FrameBytes NewFrameBytes(uint64_t nbytes, uint32_t alignment);
 
   Words Temporary(int count = 1);
@@ -167,6 +172,7 @@ class Decoder {
   std::optional<Type> PackedElement(const ptx::Operand& operand, Type whole);
   void FinishOutputs();
   Words Symbol(const ptx::Operand& operand, ptx::Space& space);
+  Words Element(const ptx::Operand& operand, ptx::Space& space);
   Words InOne(const ptx::Operand& operand, Type type);
   Words OutOne(const ptx::Operand& operand, Type type);
 
@@ -189,7 +195,7 @@ class Decoder {
   uint64_t used_operands_ = 0;
   uint32_t statement_start_ = 0;
   Words temporaries_;
-  std::vector<std::pair<Words, Type>> widened_;  // Outputs whose high word is still to be set.
+  std::vector<std::pair<Words, Type>> widened_;  // Outputs whose high words are still to be set.
   struct Packed {
     Words elements;
     Words whole;

@@ -35,9 +35,8 @@ void ReadDirectives(const ptx::Function& function, Kernel& kernel) {
       kernel.max_threads = sizes[0] * sizes[1] * sizes[2];
     } else if (directive == ".reqntid") {
       kernel.required_block = sizes;
-    } else if (directive != ".minnctapersm" && directive != ".maxnreg" &&
-               directive != ".maxclusterrank") {
-      Refuse("the directive ", directive, " is not supported");  // Those three only advise ptxas.
+    } else if (!Lists(".minnctapersm .maxnctapersm .maxnreg .maxclusterrank", directive)) {
+      Refuse("the directive ", directive, " is not supported");  // Those only advise ptxas.
     }
   }
 }
@@ -75,7 +74,8 @@ Kernel Linker::Link(const ptx::Function& kernel) && {
     end = offset + parameter.nbytes();
     if (end > kMaxParameterBytes) Refuse("the parameters exceed ", kMaxParameterBytes, " bytes");
     kernel_.parameters.push_back(
-        {static_cast<uint32_t>(offset), static_cast<uint32_t>(parameter.nbytes())});
+        {static_cast<uint32_t>(offset), static_cast<uint32_t>(parameter.nbytes()),
+         parameter.nbytes() == 8 && parameter.type.bits == 64 && parameter.type != ptx::kF64});
   }
   kernel_.parameter_bytes = static_cast<uint32_t>(end);
 
@@ -117,7 +117,9 @@ void Linker::Append(const Instruction& instruction, const std::vector<Word>& wor
 
 uint32_t Linker::Reach(const ptx::Function& function) {
   if (function.body.empty()) {
-    Refuse("the function ", Demangled(function.name), " is defined in no PTX of this program");
+    Refuse("the function ", Demangled(function.name),
+           " is defined in no PTX of this program; a file has PTX if nvcc is given -arch=sm_80, or "
+           "code=compute_80");
   }
   const auto [known, fresh] =
       program_->function_at.try_emplace(addresses_.at(function.name), reached_.size());

@@ -22,6 +22,12 @@ namespace stridewise::cuda::interpreter {
 // memory.
 using SymbolAddresses = std::map<std::string_view, uint64_t>;
 
+// The key there of such a variable that a function declares. It is the text from the function's
+// name to the variable's, which no other has.
+inline std::string_view KeyWithin(const ptx::Function& function, const ptx::Variable& variable) {
+  return {function.name.data(), variable.name.data() + variable.name.size()};
+}
+
 // A C++ name without its parameters, or `symbol` if it is not one.
 std::string Demangled(std::string_view symbol);
 

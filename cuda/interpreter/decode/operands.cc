@@ -9,7 +9,7 @@
 
 #include "stridewise/cuda/interpreter/decode/decoder.h"
 #include "stridewise/cuda/interpreter/instructions/opcodes.h"
-#include "stridewise/cuda/ptx/operands.h"
+#include "stridewise/cuda/ptx/constants.h"
 
 namespace stridewise::cuda::interpreter {
 namespace {
@@ -87,11 +87,17 @@ std::optional<Type> Decoder::RegisterType(const ptx::Operand& operand) {
   return declared->variable->type;
 }
 
+size_t Decoder::RegisterElements(const ptx::Operand& operand) {
+  const bool whole = RegisterType(operand) && operand.name.find('.') == std::string_view::npos;
+  return whole ? Find(operand.name)->variable->vector : 1;
+}
+
 // The address of a variable within its own space, which is stored in `space`.
 Words Decoder::Symbol(const ptx::Operand& operand, Space& space) {
   Declared* const declared = Find(operand.name);
-  if (declared == nullptr) {
-    const std::optional<Linker::Symbol> symbol = linker_.FindSymbol(operand.name);
+  if (declared == nullptr || declared->variable->is_static()) {
+    const std::optional<Linker::Symbol> symbol = linker_.FindSymbol(
+        declared == nullptr ? operand.name : KeyWithin(source_, *declared->variable));
     if (!symbol) Refuse(operand.name, " is not defined in this module");
     space = symbol->space;
     return Constant(symbol->address + operand.value, 2);
@@ -99,6 +105,7 @@ Words Decoder::Symbol(const ptx::Operand& operand, Space& space) {
   const ptx::Variable& variable = *declared->variable;
   if (declared->of_kernel) {
     space = Space::kParameter;
+    if (variable.opaque != ptx::Opaque::kNone) return EmitHandleParameter(*this, *declared->offset);
     return Constant(Join(kParameterWindow, *declared->offset) + operand.value, 2);
   }
   if (variable.space == Space::kShared) {
@@ -107,11 +114,23 @@ Words Decoder::Symbol(const ptx::Operand& operand, Space& space) {
     return Constant(*declared->offset + operand.value, 2);
   }
   if (variable.space != Space::kLocal && variable.space != Space::kParameter)
-    Refuse(operand.name, " must be declared outside the function");
+    Refuse(operand.name, " has no address");
   space = Space::kLocal;
   if (!declared->offset)
     declared->offset = NewFrameBytes(variable.nbytes(), variable.alignment).offset;
   return EmitFrameAddress(*this, *declared->offset + operand.value);
+}
+
+// The same for an element of an array.
+Words Decoder::Element(const ptx::Operand& operand, Space& space) {
+  const Words first = Symbol({.name = operand.name}, space);
+  const std::vector<ptx::Variable>& outer = linker_.module().variables;
+  const auto found = std::ranges::find(outer, operand.name, &ptx::Variable::name);
+  const Declared* const declared = Find(operand.name);
+  if (declared == nullptr && found == outer.end()) Refuse(operand.name, " is not an array");
+  const ptx::Variable& array = declared != nullptr ? *declared->variable : *found;
+  return EmitIndex(*this, first, InOne(operand.items[0], ptx::kS32),
+                   array.vector * array.type.bytes());
 }
 
 std::optional<Words> Decoder::GenericAddress(const ptx::Operand& operand) {
@@ -148,6 +167,8 @@ void Decoder::FinishOutputs() {
 Words Decoder::InOne(const ptx::Operand& operand, Type type) {
   const int count = WordsOf(type);
   if (IsConstant(operand)) return Constant(ptx::BitsOf(operand, type), count);
+  if (Space space = Space::kGeneric; operand.kind == Kind::kElement && count <= 2)
+    return Element(operand, space).Part(0, count);
   if (operand.kind != Kind::kName) Refuse("an operand must be a register or a constant");
   if (operand.negated && type != ptx::kPred) Refuse(operand.name, " cannot be negated here");
   std::optional<Words> words = FindRegister(operand.name);
@@ -176,9 +197,10 @@ Words Decoder::OutOne(const ptx::Operand& operand, Type type) {
   if (const std::optional<Type> element = PackedElement(operand, type))
     return packed_.emplace_back(*words, Temporary(count), *element).whole;
   if (std::ssize(*words) == count) return *words;
-  if (count != 1 || words->size() != 2) Refuse(operand.name, " has the wrong width");
-  widened_.emplace_back(*words, type);
-  return words->Part(0, 1);
+  if (std::ssize(*words) < count || RegisterElements(operand) > 1)
+    Refuse(operand.name, " has the wrong width");
+  widened_.emplace_back(words->Part(count - 1, words->size() - count + 1), type);
+  return words->Part(0, count);
 }
 
 // A register that was declared as a vector.
@@ -190,7 +212,7 @@ Words Decoder::Registers(const ptx::Operand& operand, int count) {
 }
 
 Words Decoder::In(const ptx::Operand& operand, Type type, int count) {
-  if (count == 4 && type.bits == 32 && Lists("%tid %ntid %ctaid %nctaid", operand.name))
+  if (count == 4 && type.bits == 32 && Lists(kVectorRegisters, operand.name))
     return EmitSpecialRegister(*this, operand.name);
   if (operand.kind != Kind::kList)
     return count == 1 ? InOne(operand, type) : Registers(operand, count * WordsOf(type));
@@ -211,16 +233,18 @@ Words Decoder::Out(const ptx::Operand& operand, Type type, int count) {
 
 MemoryOperand Decoder::Address(size_t index, Space space) {
   const ptx::Operand& brackets = operand(index);
-  if (brackets.kind != Kind::kAddress || brackets.items.size() != 1)
+  const bool indexed = brackets.kind == Kind::kElement;
+  if (!indexed && (brackets.kind != Kind::kAddress || brackets.items.size() != 1))
     Refuse("operand ", index + 1, " must be an address");
-  const ptx::Operand& inside = brackets.items[0];
+  const ptx::Operand& inside = indexed ? brackets : brackets.items[0];
   // A parameter's address that was taken is in the frame, or else generic.
   MemoryOperand address{.base = Constant(0, 2),
                         .offset = inside.value,
                         .space = space != Space::kParameter ? space
                                  : source_.is_kernel        ? Space::kGeneric
                                                             : Space::kLocal};
-  if (inside.kind == Kind::kInteger) return address;
+  if (inside.kind == Kind::kElement) address.base = Element(inside, address.space);
+  if (inside.kind == Kind::kElement || inside.kind == Kind::kInteger) return address;
   if (inside.kind != Kind::kName || inside.negated)
     Refuse("operand ", index + 1, " must be an address");
   if (const std::optional<Words> words = FindRegister(inside.name)) {

@@ -40,6 +40,17 @@ void DecodeIndexedBranch(Decoder& d) {
   d.Emit(Trap, {}, {}, {.mode = 1, .control = Control::kNone});
 }
 
+bool Fit(std::span<const FrameBytes> given, std::span<const FrameBytes> wanted, bool variadic) {
+  if (variadic) {
+    if (given.size() == wanted.size() && given.back().nbytes <= wanted.back().nbytes)
+      given = given.first(given.size() - 1);
+    wanted = wanted.first(wanted.size() - 1);
+  }
+  return std::ranges::equal(given, wanted, [](FrameBytes a, FrameBytes b) {
+    return WordsOf(a.nbytes) == WordsOf(b.nbytes);
+  });
+}
+
 // The input is the function's address, and the mode the index of the Call.
 const Instruction* RunCall(Warp& warp, const Instruction& in) {
   const int lane = FirstLane(warp.active());
@@ -52,13 +63,9 @@ const Instruction* RunCall(Warp& warp, const Instruction& in) {
                 lane, in, "calls");
   }
   const Function& callee = program.functions[found->second];
-  const auto fit = [](const std::vector<FrameBytes>& given, const std::vector<FrameBytes>& wanted) {
-    return std::ranges::equal(given, wanted, [](FrameBytes a, FrameBytes b) {
-      return WordsOf(a.nbytes) == WordsOf(b.nbytes);
-    });
-  };
   const Call& call = program.calls[in.mode];
-  if (!fit(call.arguments, callee.parameters) || !fit(call.results, callee.results)) {
+  if (!Fit(call.arguments, callee.parameters, callee.variadic) ||
+      !Fit(call.results, callee.results, /*variadic=*/false)) {
     warp.Report(Check::kOutOfBounds,
                 "a call does not fit the parameters of the function that it reaches", lane, in,
                 "calls");

@@ -122,7 +122,25 @@ void DecodeBinary(Decoder& d) {
                  2, TakeOptions(d));
 }
 
+// fma.oob gives 0 for the NaN with which the TMA fills what is outside a tensor, and is otherwise
+// plain. NVIDIA does not say which NaN that is, so none is run. The inputs are floats.
+const Instruction* RefuseNans(Warp& warp, const Instruction& in) {
+  for (int i = 0; i < in.inputs; ++i) {
+    for (const int lane : Each(warp.active())) {
+      const bool defined = !warp.tracks_undefined() || warp.ShadowOf(in.input(i))[lane] == 0;
+      if (!defined || !std::isnan(std::bit_cast<float>(warp[in.input(i)][lane]))) continue;
+      warp.Report(Check::kUnsupported,
+                  "fma.oob of a NaN is not supported, since its special NaN is not documented",
+                  lane, in);
+    }
+  }
+  return in.next();
+}
+
 void DecodeFma(Decoder& d) {
+  if (IsNarrow(d) && d.Take("oob")) {
+    for (size_t i = 1; i <= 3; ++i) d.Emit(RefuseNans, {}, EmitWiden(d, d.In(i), d.type()));
+  }
   Options options = TakeOptions(d);
   options.relu = IsNarrow(d) && d.Take("relu");
   EmitArithmetic(

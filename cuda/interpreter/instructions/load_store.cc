@@ -184,6 +184,10 @@ size_t TakeCacheHints(Decoder& d) {
   return d.operand_count() - 1;
 }
 
+Words EmitHandleParameter(Decoder& d, uint32_t offset) {
+  return Computed(d, LoadParameter<uint32_t>, {}, {.immediate = offset}, 2);
+}
+
 Words EmitFrameAddress(Decoder& d, int64_t offset) {
   return Computed(d, FrameAddress, {}, {.immediate = offset}) + d.Constant(0);
 }

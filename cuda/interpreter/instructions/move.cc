@@ -121,9 +121,21 @@ Handler CopyHandler(size_t words) {
 }
 
 void EmitExtension(Decoder& d, const Words& words, Type type) {
-  if (!type.is_signed()) return d.EmitCopy({words[1]}, d.Constant(0));
-  d.Emit(Lanewise([](int32_t low) { return low >> 31; }), {words[1]}, {words[0]},
-         {.flow = Flow::kMove, .data = 1});
+  for (const Word high : words.Part(1, words.size() - 1)) {
+    if (type.is_signed()) {
+      d.Emit(Lanewise([](int32_t low) { return low >> 31; }), {high}, {words[0]},
+             {.flow = Flow::kMove, .data = 1});
+    } else {
+      d.EmitCopy({high}, d.Constant(0));
+    }
+  }
+}
+
+Words EmitIndex(Decoder& d, const Words& first, const Words& index, uint32_t element_bytes) {
+  return Computed(d, Lanewise([](Mode size, uint64_t base, int32_t i) {
+                    return base + static_cast<uint64_t>(int64_t{i} * size.bits);
+                  }),
+                  first + index, {.mode = element_bytes}, 2);
 }
 
 void EmitExtract(Decoder& d, const Words& to, Word from, Type type, int index) {

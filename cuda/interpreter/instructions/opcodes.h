@@ -35,6 +35,7 @@ std::span<const Opcode> MatrixMoveOpcodes();
 std::span<const Opcode> MatrixProductOpcodes();
 std::span<const Opcode> MemoryBarrierOpcodes();
 std::span<const Opcode> MoveOpcodes();
+std::span<const Opcode> QueryOpcodes();
 std::span<const Opcode> StackOpcodes();
 std::span<const Opcode> SurfaceOpcodes();
 std::span<const Opcode> VideoOpcodes();
@@ -63,7 +64,7 @@ Words EmitPermute(Decoder& decoder, const Words& bytes, Word selector);
 // move.cc
 
 Handler CopyHandler(size_t words);
-// Sets the second word of a register from its first, which holds a value of `type`.
+// Sets the other words of a register from its first, which holds the top of a value of `type`.
 void EmitExtension(Decoder& decoder, const Words& words, Type type);
 // Element `index` of those of `type`, of 8 or 16 bits, that a word holds. It is extended to 32.
 void EmitExtract(Decoder& decoder, const Words& to, Word from, Type type, int index);
@@ -71,6 +72,8 @@ void EmitExtract(Decoder& decoder, const Words& to, Word from, Type type, int in
 Words EmitPack(Decoder& decoder, const Words& elements, Type type);
 void EmitUnpack(Decoder& decoder, const Words& elements, const Words& packed, Type type);
 Words EmitOffset(Decoder& decoder, const Words& value, int64_t offset);
+// The address of an element. `index` has one word, with a sign.
+Words EmitIndex(Decoder& decoder, const Words& first, const Words& index, uint32_t element_bytes);
 Words EmitNot(Decoder& decoder, const Words& value);
 
 // load_store.cc
@@ -81,6 +84,8 @@ bool TakeBlockScope(Decoder& decoder);
 // The modifiers that only advise a cache. It takes their operand too, which comes last. Returns how
 // many operands are left.
 size_t TakeCacheHints(Decoder& decoder);
+// The value of a kernel's parameter that is a texture, a sampler or a surface.
+Words EmitHandleParameter(Decoder& decoder, uint32_t offset);
 Words EmitFrameAddress(Decoder& decoder, int64_t offset);
 void EmitFrameLoad(Decoder& decoder, const Words& to, FrameBytes from);
 void EmitFrameStore(Decoder& decoder, FrameBytes to, const Words& from);
@@ -90,11 +95,14 @@ void EmitStore(Decoder& decoder, Site site, const MemoryOperand& to, const Words
 
 // special_registers.cc
 
+inline constexpr std::string_view kVectorRegisters =
+    "%tid %ntid %ctaid %nctaid %clusterid %nclusterid %cluster_ctaid %cluster_nctaid";
+
 Words EmitSpecialRegister(Decoder& decoder, std::string_view name);
 
 // system_calls.cc
 
-// False if `name` is not one of the functions that the driver provides.
+// False if `name` is not one of the functions that the driver or the device runtime provides.
 bool EmitSystemCall(Decoder& decoder, std::string_view name, const Call& call);
 
 // warp.cc

@@ -96,23 +96,23 @@ Words EmitLaneMask(Decoder& d, std::string_view relation) {
 }  // namespace
 
 Words EmitSpecialRegister(Decoder& d, std::string_view name) {
-  if (name.size() > 2 && Lists(".x .y .z", name.substr(name.size() - 2))) {
-    const std::string_view vector = name.substr(0, name.size() - 2);
-    if (const Handler handler = AxisHandler(vector))
-      return Computed(d, handler, {}, {.mode = static_cast<uint32_t>(name.back() - 'x')});
-    if (vector == "%cluster_ctaid" || vector == "%cluster_nctaid")
-      return d.Constant(vector == "%cluster_nctaid" ? 1 : 0);
+  if (const std::string_view vector = name.substr(0, name.size() - 2);
+      Lists(".x .y .z .w .r .g .b .a", name.substr(vector.size())) &&
+      Lists(kVectorRegisters, vector)) {
+    const auto axis = static_cast<uint32_t>(std::string_view("xyzwrgba").find(name.back()) % 4);
+    if (const Handler handler = AxisHandler(vector); handler != nullptr && axis < 3)
+      return Computed(d, handler, {}, {.mode = axis});
+    return d.Constant(vector == "%cluster_nctaid" && axis < 3 ? 1 : 0);
   }
-  if (Lists("%tid %ntid %ctaid %nctaid", name)) {
+  if (Lists(kVectorRegisters, name)) {
     Words vector;
     for (const char* axis : {".x", ".y", ".z"})
       vector = std::move(vector) + EmitSpecialRegister(d, std::string(name) + axis);
     return vector + d.Constant(0);
   }
-  if (Lists("%tid.w %ntid.w %ctaid.w %nctaid.w", name)) return d.Constant(0);
   if (const Handler handler = ScalarHandler(name)) return Computed(d, handler, {});
   if (name == "%gridid")
-    return Computed(d, Uniform([](Warp& warp, uint32_t) { return warp.block().grid().run(); }), {},
+    return Computed(d, Uniform([](Warp& warp, uint32_t) { return warp.block().grid().id(); }), {},
                     {}, 2);
   // No driver sets these, no counter counts, and no launch is a part of a device's graph.
   if (IsNumbered(name, "%envreg", 32) || IsNumbered(name, "%pm", 8) ||

@@ -1,4 +1,5 @@
-// The functions that the driver gives device code: printf, assert, malloc and free.
+// The functions that the driver gives device code: printf, assert, malloc and free. Calls of
+// CUDA's device runtime are passed on to the launch's DeviceRuntime.
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "stridewise/cuda/interpreter/checks/access.h"
+#include "stridewise/cuda/interpreter/device_call.h"
 #include "stridewise/cuda/interpreter/instructions/lanewise.h"
 #include "stridewise/cuda/interpreter/instructions/opcodes.h"
 #include "stridewise/cuda/interpreter/machine/block.h"
@@ -15,45 +16,11 @@
 namespace stridewise::cuda::interpreter {
 namespace {
 
-// One lane's arguments, and checked reads of what they point to. The instruction's site and the
-// next three read 1, 2, 4 and 8 bytes.
-class Caller {
- public:
-  Caller(Warp& warp, const Instruction& in, int lane) : warp_(warp), in_(in), lane_(lane) {}
-
-  // Each has two words.
-  uint64_t Argument(int index) const {
-    return Join(warp_[in_.input(2 * index + 1)][lane_], warp_[in_.input(2 * index)][lane_]);
-  }
-
-  uint64_t Read(uint64_t address, uint32_t nbytes) const {
-    Payload payload;
-    Load(warp_, warp_.program().sites[in_.mode + std::countr_zero(nbytes)],
-         {Broadcast(static_cast<uint32_t>(address)),
-          Broadcast(static_cast<uint32_t>(address >> 32))},
-         Only(lane_), payload);
-    if (payload.undefined != 0)
-      ReportUndefined(warp_, in_, lane_, payload.origin(lane_), "prints the value");
-    return Join(nbytes == 8 ? payload.words[1][lane_] : 0, payload.words[0][lane_]);
-  }
-
-  std::string String(uint64_t address, size_t most = std::string::npos) const {
-    std::string text;
-    for (char c; text.size() < most && (c = static_cast<char>(Read(address++, 1))) != 0;) text += c;
-    return text;
-  }
-
- private:
-  Warp& warp_;
-  const Instruction& in_;
-  const int lane_;
-};
-
 // The arguments lie in a buffer, each on a multiple of its size.
 class Formatter {
  public:
-  explicit Formatter(const Caller& caller)
-      : caller_(caller), format_(caller.String(caller.Argument(0))), next_(caller.Argument(1)) {}
+  Formatter(const DeviceCall& caller, uint64_t format, uint64_t arguments)
+      : caller_(caller), format_(caller.ReadString(format)), next_(arguments) {}
 
   std::string Format() {
     std::string text;
@@ -112,12 +79,12 @@ class Formatter {
     if (kind == 'p') return print("", std::bit_cast<void*>(Next(8)));
     if (kind != 's') return kind == '%' ? "%" : format_.substr(first, at_ - first);
     const uint64_t address = Next(8);
-    return print("",
-                 (address == 0 ? "(null)" : caller_.String(address, static_cast<size_t>(precision)))
-                     .c_str());
+    return print(
+        "", (address == 0 ? "(null)" : caller_.ReadString(address, static_cast<size_t>(precision)))
+                .c_str());
   }
 
-  const Caller& caller_;
+  const DeviceCall& caller_;
   const std::string format_;
   size_t at_ = 0;
   uint64_t next_;
@@ -138,39 +105,46 @@ const Instruction* ForEachCaller(Warp& warp, const Instruction& in) {
 }
 
 uint64_t Print(Warp& warp, const Instruction& in, int lane) {
-  const Caller caller(warp, in, lane);
-  if (caller.Argument(0) == 0) return ~uint64_t{0};
-  Formatter formatter(caller);
+  DeviceCall call(warp, in, lane);
+  const auto format = call.Next<uint64_t>();
+  if (format == 0) return ~uint64_t{0};
+  Formatter formatter(call, format, call.Next<uint64_t>());
   warp.block().Print(formatter.Format());
   return formatter.arguments();
 }
 
 uint64_t FailAssertion(Warp& warp, const Instruction& in, int lane) {
-  const Caller caller(warp, in, lane);
-  warp.Report(Check::kTrap,
-              ptx::Text("the assertion `", caller.String(caller.Argument(0)), "` fails, at ",
-                        caller.String(caller.Argument(1)), ":", caller.Argument(2)),
-              lane, in, "asserts");
+  DeviceCall call(warp, in, lane);
+  const std::string assertion = call.ReadString(call.Next<uint64_t>());
+  const std::string file = call.ReadString(call.Next<uint64_t>());
+  warp.Report(
+      Check::kTrap,
+      ptx::Text("the assertion `", assertion, "` fails, at ", file, ":", call.Next<uint32_t>()),
+      lane, in, "asserts");
 }
 
 uint64_t AllocateOnDevice(Warp& warp, const Instruction& in, int lane) {
-  // No request larger than CUDA's default heap succeeds.
-  constexpr uint64_t kHeapBytes = 8 << 20;
-  const uint64_t nbytes = Caller(warp, in, lane).Argument(0);
-  const Buffer* const buffer =
-      nbytes > kHeapBytes ? nullptr
-                          : Heap::Get().Allocate(nbytes, warp.block().grid().launch().device);
-  return buffer == nullptr ? 0 : buffer->address();
+  DeviceCall call(warp, in, lane);
+  return call.Allocate(call.Next<uint64_t>());
 }
 
 uint64_t FreeOnDevice(Warp& warp, const Instruction& in, int lane) {
-  const uint64_t address = Caller(warp, in, lane).Argument(0);
-  if (address == 0) return 0;
-  if (std::optional<Finding> finding = Heap::Get().Free(address))
-    warp.Report(finding->check, finding->message, lane, in, "frees");
-  warp.block().grid().ForgetBuffers();
+  DeviceCall call(warp, in, lane);
+  call.Free(call.Next<uint64_t>());
   return 0;
 }
+
+// The immediate is the index of the name.
+uint64_t CallRuntime(Warp& warp, const Instruction& in, int lane) {
+  DeviceCall call(warp, in, lane);
+  const std::string& name = warp.program().runtime_calls[in.immediate];
+  DeviceRuntime* const runtime = warp.block().grid().device_runtime();
+  if (runtime == nullptr)
+    call.Report(Check::kUnsupported, name + " needs a kernel that CUDA's runtime has launched");
+  return runtime->Answer(name, call);
+}
+
+constexpr size_t kMaxArgumentWords = 64;
 
 struct SystemCall {
   std::string_view name;
@@ -189,18 +163,25 @@ constexpr SystemCall kSystemCalls[] = {
 
 bool EmitSystemCall(Decoder& d, std::string_view name, const Call& call) {
   const auto* const found = std::ranges::find(kSystemCalls, name, &SystemCall::name);
-  if (found == std::end(kSystemCalls)) return false;
-  if (call.arguments.size() != found->arguments || call.results.size() > 1)
-    d.Refuse(name, " has other parameters");
+  const bool of_runtime = name.starts_with("cuda") || name.starts_with("__cuda");
+  if (found == std::end(kSystemCalls) && !of_runtime) return false;
   Words arguments;
   for (const FrameBytes place : call.arguments) {
-    const Words value = d.Temporary(place.nbytes > 4 ? 2 : 1);
+    if (arguments.size() + WordsOf(static_cast<int>(place.nbytes)) > kMaxArgumentWords)
+      d.Refuse(name, " has other parameters");
+    const Words value = d.Temporary(WordsOf(static_cast<int>(place.nbytes)));
     EmitFrameLoad(d, value, place);
-    arguments = std::move(arguments) + (value + d.Constant(0)).Part(0, 2);
+    arguments = std::move(arguments) + value + d.Constant(0, static_cast<int>(value.size() % 2));
   }
+  if ((!of_runtime && call.arguments.size() != found->arguments) || call.results.size() > 1)
+    d.Refuse(name, " has other parameters");
   const Words result = d.Temporary(2);
-  d.EmitAccess(found->handler, {.nbytes = 1}, result, arguments, {});
-  for (const uint8_t nbytes : {2, 4, 8}) d.AddSite(nbytes);
+  std::vector<std::string>& names = d.program().runtime_calls;
+  d.EmitAccess(of_runtime ? ForEachCaller<CallRuntime> : found->handler, {.nbytes = 1}, result,
+               arguments, {.immediate = std::ssize(names)});
+  if (of_runtime) names.emplace_back(name);
+  for (const uint8_t nbytes : {2, 4, 8, 4}) d.AddSite(nbytes);  // As DeviceCall expects them.
+  d.program().sites.back().kind = AccessKind::kWrite;
   for (const FrameBytes place : call.results)
     EmitFrameStore(d, place, result.Part(0, place.nbytes > 4 ? 2 : 1));
   d.program().allocates |= name == "malloc" || name == "free";

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "stridewise/cuda/interpreter/machine/family.h"
 #include "stridewise/cuda/ptx/error.h"
 
 namespace stridewise::cuda::interpreter {
@@ -18,7 +19,9 @@ using ptx::Text;
 }  // namespace
 
 Block::Block(Grid& grid)
-    : grid_(grid), order_(grid.stamp_format(), grid.threads_per_block(), grid.releases()) {
+    : grid_(grid),
+      order_(grid.stamp_format(), grid.threads_per_block(), grid.releases(), grid.family()),
+      global_arena_(grid.family() == nullptr ? own_arena_ : grid.family()->arena()) {
   for (int i = 0; i * kLanes < grid.threads_per_block(); ++i)
     warps_.push_back(std::make_unique<Warp>(*this, i));
   for (const SharedVariable& variable : grid.program().shared) {

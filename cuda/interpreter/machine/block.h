@@ -64,7 +64,7 @@ class Block {
   // Why Find gave nothing, or a buffer that is too short.
   Finding Explain(uint64_t address, std::string_view access) const;
 
-  // The history of shared memory lasts for a block, and that of global memory for a grid.
+  // The history of shared memory lasts for a block, and that of global memory for a family.
   Arena& ArenaFor(bool shared) { return shared ? shared_arena_ : global_arena_; }
   uint64_t RunFor(bool shared) const { return shared ? shared_run_ : grid_.run(); }
   DeferredReads& deferred_reads() { return deferred_reads_; }
@@ -112,7 +112,8 @@ class Block {
   std::vector<std::unique_ptr<Buffer>> shared_;  // By slot.
   std::array<Buffer*, 16> recent_ = {};
   Arena shared_arena_;
-  Arena global_arena_;
+  Arena own_arena_;
+  Arena& global_arena_;
   DeferredReads deferred_reads_;
   UndoLog undo_log_;
   uint64_t shared_run_ = 0;

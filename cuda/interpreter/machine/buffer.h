@@ -91,6 +91,7 @@ class Buffer {
   std::string what = "a buffer";
   int device = -1;
   bool read_only = false;
+  bool from_kernel = false;     // Only such a buffer may be freed by one.
   std::vector<ByteRange> gaps;  // See Annotate.
 
  private:

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "stridewise/cuda/interpreter/machine/block.h"
+#include "stridewise/cuda/interpreter/machine/family.h"
 #include "stridewise/cuda/ptx/error.h"
 
 namespace stridewise::cuda::interpreter {
@@ -37,27 +38,41 @@ class DefaultFloatingPoint {
   const unsigned before_ = _mm_getcsr();
 };
 
-uint64_t NextRun() {
-  static uint64_t runs = 0;  // The heap's mutex guards it.
-  return ++runs;
+Event EventIn(const Program& program, const Dim3& grid, const Dim3& shape, uint64_t block,
+              int thread, const Instruction& instruction, std::string action) {
+  return {.action = std::move(action),
+          .block = Unflatten(block, grid),
+          .thread = Unflatten(thread, shape),
+          .lines = program.LinesOf(instruction),
+          .ptx_line = program.places[program.IndexOf(instruction)].ptx_line};
 }
 
 }  // namespace
 
+uint64_t Grid::NextRun() {
+  static uint64_t runs = 0;  // The heap's mutex guards it.
+  return ++runs;
+}
+
 Grid::Grid(const Kernel& kernel, const Launch& launch, int threads, bool careful,
-           std::span<const Buffer* const> rewritten)
+           std::span<const Buffer* const> rewritten, Family* family)
     : kernel_(kernel),
       launch_(launch),
+      family_(family),
+      first_block_(family == nullptr ? 0 : family->current().first_block),
       block_count_(Product(launch.grid)),
       threads_per_block_(static_cast<int>(Product(launch.block))),
-      can_undo_(block_count_ > 2 && !program().allocates),
+      can_undo_(block_count_ > 2 && !program().allocates && family == nullptr),
       careful_(careful || !can_undo_),
       threads_(careful_ ? 1 : threads),
       rewritten_(rewritten),
-      run_(NextRun()),
-      stamp_format_(block_count_, program().sites.size()),
+      id_(NextRun()),
+      run_(family == nullptr ? id_ : family->run()),
+      stamp_format_(family == nullptr ? StampFormat(block_count_, program().sites.size())
+                                      : family->current().format),
       parameters_(Buffer::Over(Join(kParameterWindow, 0), launch.parameters.size(),
-                               const_cast<std::byte*>(launch.parameters.data()))) {
+                               const_cast<std::byte*>(launch.parameters.data()))),
+      releases_(family == nullptr ? own_releases_ : family->releases()) {
   if (parameters_ == nullptr) throw std::bad_alloc();
   parameters_->what = "the kernel's parameters";
   parameters_->read_only = true;
@@ -101,6 +116,8 @@ Outcome Grid::Run() {
   } catch (Finding& finding) {
     outcome.finding = std::move(finding);
   }
+  if (first_unwritten_ && (!outcome.finding || outcome.finding->check != Check::kRace))
+    outcome.finding = std::move(first_unwritten_);
   return outcome;
 }
 
@@ -141,7 +158,7 @@ Block* Grid::Work(Block* block, uint64_t end) noexcept {
 // Returns an object that is free for the next block, or null.
 Block* Grid::RunBlock(Block* block, uint64_t position) {
   block->Start(position);
-  const bool ended = block->Run();
+  const bool ended = Advance(*block);
   if (!program().blocks_interact) return block;
 
   block->TakeTurn();
@@ -156,6 +173,17 @@ Block* Grid::RunBlock(Block* block, uint64_t position) {
   return block;
 }
 
+// Says whether the block has ended, or has been given up; see used_unwritten.
+bool Grid::Advance(Block& block) try {
+  const bool ended = block.Run();
+  if (ended && family_ != nullptr) family_->Learn(block.order().KnownToAny());
+  return ended;
+} catch (Finding& finding) {
+  if (!careful_ || !used_unwritten_ || finding.check != Check::kUndefinedValue) throw;
+  if (!first_unwritten_) first_unwritten_ = std::move(finding);
+  return true;
+}
+
 // Lets each waiting block try again: once, or for as long as no further block could start.
 void Grid::ResumeWaiting(bool last) {
   if (waiting_.empty()) return;
@@ -167,7 +195,7 @@ void Grid::ResumeWaiting(bool last) {
   do {
     uint64_t least_idle = kCancelled;
     for (auto block = waiting_.begin(); block != waiting_.end();) {
-      const bool ended = (*block)->Run();
+      const bool ended = Advance(**block);
       least_idle = std::min(least_idle, (*block)->idle_rounds());
       if (ended) spare_.push_back(*block);
       block = ended ? waiting_.erase(block) : std::next(block);
@@ -210,11 +238,37 @@ Finding Grid::Explain(uint64_t address, std::string_view access) const {
 
 Event Grid::EventOf(uint64_t block, int thread, const Instruction& instruction,
                     std::string action) const {
-  return {.action = std::move(action),
-          .block = Unflatten(block, launch_.grid),
-          .thread = Unflatten(thread, launch_.block),
-          .lines = program().LinesOf(instruction),
-          .ptx_line = program().places[program().IndexOf(instruction)].ptx_line};
+  return EventIn(program(), launch_.grid, launch_.block, block, thread, instruction,
+                 std::move(action));
+}
+
+const Site& Grid::SiteOf(Stamp stamp) const {
+  const uint64_t block = stamp_format_.BlockOf(stamp);
+  if (block >= first_block_) return program().sites[stamp_format_.SiteOf(stamp)];
+  const Family::Member& member = family_->MemberOf(block);
+  return member.kernel->program->sites[member.format.SiteOf(stamp)];
+}
+
+void Grid::AddEvents(Stamp stamp, std::string action, Finding& finding) const {
+  const uint64_t block = stamp_format_.BlockOf(stamp);
+  const int thread = StampFormat::ThreadOf(stamp);
+  const uint32_t instruction = SiteOf(stamp).instruction;
+  if (block >= first_block_) {
+    return finding.events.push_back(
+        EventOf(block - first_block_, thread, program().code[instruction], std::move(action)));
+  }
+  const Family::Member& other = family_->MemberOf(block);
+  const Program& code = *other.kernel->program;
+  finding.events.push_back(EventIn(
+      code, other.grid, other.block, block - other.first_block, thread, code.code[instruction],
+      ptx::Text("of another grid, ", other.kernel->name, ", ", action)));
+  if (other.launch) finding.events.emplace_back(*other.launch).action += " launched that grid";
+}
+
+DeviceRuntime* Grid::device_runtime() {
+  if (device_runtime_ == nullptr && launch_.device_runtime != nullptr)
+    device_runtime_ = launch_.device_runtime();
+  return device_runtime_.get();
 }
 
 }  // namespace stridewise::cuda::interpreter

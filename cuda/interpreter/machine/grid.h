@@ -15,6 +15,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,6 +31,7 @@
 namespace stridewise::cuda::interpreter {
 
 class Block;
+class Family;
 
 inline Dim3 Unflatten(uint64_t index, const Dim3& sizes) {
   if (index < sizes[0]) return {static_cast<uint32_t>(index), 0, 0};
@@ -51,8 +53,11 @@ class Grid {
   // The launch is within a GPU's limits. `threads` is the most that it may use of the host's. Most
   // buffers are only read or only written, so it keeps the reads of none but those in `rewritten`.
   Grid(const Kernel& kernel, const Launch& launch, int threads, bool careful,
-       std::span<const Buffer* const> rewritten);
+       std::span<const Buffer* const> rewritten, Family* family = nullptr);
   ~Grid();
+
+  // A number that no run has had.
+  static uint64_t NextRun();
 
   Outcome Run();
   bool ran_in_parallel() const { return parallel_; }
@@ -64,6 +69,11 @@ class Grid {
   // since the outcome of such a conflict would depend on timing.
   bool careful() const { return careful_; }
 
+  // Whether its finding is the use of unwritten global memory. That may be only because the read
+  // has won a race, so a careful run goes on with the other blocks, in case one makes the write.
+  bool used_unwritten() const { return used_unwritten_; }
+  void NoteUseOfUnwritten() { used_unwritten_ = true; }
+
   // For blocks.
 
   const Kernel& kernel() const { return kernel_; }
@@ -72,7 +82,11 @@ class Grid {
   int threads_per_block() const { return threads_per_block_; }
   const StampFormat& stamp_format() const { return stamp_format_; }
   GridReleases& releases() { return releases_; }
-  uint64_t run() const { return run_; }
+  Family* family() const { return family_; }  // Null if no grid of its family calls the runtime.
+  DeviceRuntime* device_runtime();            // Null if the launch has none.
+  uint64_t id() const { return id_; }
+  uint64_t run() const { return run_; }                  // A family's grids share one.
+  uint64_t first_block() const { return first_block_; }  // Its number in the family.
   bool AssumesReadOnly(const Buffer& buffer) const {
     return can_undo_ && std::ranges::find(rewritten_, &buffer) == rewritten_.end();
   }
@@ -87,6 +101,10 @@ class Grid {
   Finding Explain(uint64_t address, std::string_view access) const;
   Event EventOf(uint64_t block, int thread, const Instruction& instruction,
                 std::string action) const;
+  // These two take an access of this grid, or of an earlier one of its family. The second adds it
+  // to a finding, and the launch of such an earlier grid.
+  const Site& SiteOf(Stamp stamp) const;
+  void AddEvents(Stamp stamp, std::string action, Finding& finding) const;
 
   // These two throw once another block has had a finding.
   void WaitForTurn(uint64_t position) const;
@@ -101,27 +119,35 @@ class Grid {
   Block* NewBlock();
   Block* Work(Block* block, uint64_t end) noexcept;
   Block* RunBlock(Block* block, uint64_t position);
+  bool Advance(Block& block);
   void ResumeWaiting(bool last);
 
   const Kernel& kernel_;
   const Launch& launch_;
+  Family* const family_;
+  const uint64_t first_block_;
   const uint64_t block_count_;
   const int threads_per_block_;
   const bool can_undo_;
   const bool careful_;
   const int threads_;
   const std::span<const Buffer* const> rewritten_;
+  const uint64_t id_;
   const uint64_t run_;
   const StampFormat stamp_format_;
   std::unique_ptr<Buffer> parameters_;
   uint64_t workspace_ = 0;
   bool parallel_ = false;
+  std::atomic<bool> used_unwritten_ = false;
 
   std::atomic<uint64_t> next_position_ = 0;
   std::atomic<uint64_t> turn_ = 0;  // The position whose turn it is, or kCancelled.
 
   // Whoever has the turn may use these.
-  GridReleases releases_;
+  GridReleases own_releases_;
+  GridReleases& releases_;
+  std::unique_ptr<DeviceRuntime> device_runtime_;
+  std::optional<Finding> first_unwritten_;
   std::list<Block*> waiting_;
   std::vector<Block*> spare_;
 

@@ -120,6 +120,8 @@ struct Function {
   std::vector<Word> read_first = {};  // Registers that some path reads before it writes them.
   std::vector<FrameBytes> parameters = {};
   std::vector<FrameBytes> results = {};
+  bool variadic =
+      false;  // Its last parameter may be given fewer bytes than it has room for, or none.
 };
 
 struct Call {
@@ -162,6 +164,7 @@ struct Program {
   // even start side by side.
   bool blocks_interact = false;
   bool allocates = false;
+  std::vector<std::string> runtime_calls;  // The name at each call of CUDA's device runtime.
   bool copies_asynchronously = false;
 
   std::vector<Place> places;

@@ -234,8 +234,7 @@ const Instruction* Warp::Call(const Instruction& instruction, const Function& ca
   OpenFrame(lanes, static_cast<uint32_t>(frame - frames_.begin()));
   for (size_t i = 0; i < arguments.size(); ++i) {
     local_.Copy(frame->local_begin + callee.parameters[i].offset,
-                frames_[caller].local_begin + arguments[i].offset, callee.parameters[i].nbytes,
-                lanes);
+                frames_[caller].local_begin + arguments[i].offset, arguments[i].nbytes, lanes);
   }
   return limit_;
 }

@@ -41,6 +41,27 @@ void AddCalls(Cases& cases) {
   }
 }
 
+// What nvcc never writes, but inline PTX may.
+void AddRareSyntax(Cases& cases) {
+  const auto add = [&](const char* code, uint64_t (*oracle)(uint64_t x)) {
+    cases.push_back(Lanewise(Forms("ld")[0], code, {kB32}, {kB32},
+                             [=](Operands x, Expected* y) { y[0] = oracle(x[0]); }));
+  };
+  add("and.b32 t0, x0, 1; .global .u16 kept[3] = {4, 5, 6}; ld.global.u16 t1, kept[t0 + 1]; "
+      "mov.u64 w0, constant[1]; ld.const.u32 t2, [w0]; mad.lo.u32 y0, t1, 10, t2;",
+      [](uint64_t x) { return x % 2 * 10 + 59; });
+  add("{ .const .u32 kept = 30; ld.const.u32 t0, [kept]; } { .const .u32 kept = 4; "
+      "ld.const.u32 t1, [kept]; } add.u32 y0, t0, t1;",
+      [](uint64_t) { return uint64_t{34}; });
+  add("mov.u32 t0, %ntid.r; mov.u32 t1, %ntid.a; add.u32 t0, t0, t1; add.u32 y0, t0, (1 < 2 ? 5 : "
+      "6) * 2;",
+      [](uint64_t) { return uint64_t{42}; });
+  add("call (y0), triangle, (4);", [](uint64_t) { return uint64_t{10}; });
+  add("mad.wide.u32 w0, lane, 4, global; st.global.b32 [w0], x0; ld.global.s32 q0, [w0]; "
+      "mov.b128 {w1, w2}, q0; mov.b64 {t0, y0}, w2;",
+      [](uint64_t x) { return -(x >> 31); });
+}
+
 void AddAdvice(Cases& cases) {
   for (const char* advice :
        {"prefetch.global.L2 [w0];", "prefetch.global.L2::evict_last [w0];",
@@ -61,6 +82,7 @@ Cases ControlCases() {
   Cases cases;
   AddBranches(cases);
   AddCalls(cases);
+  AddRareSyntax(cases);
   AddAdvice(cases);
   return cases;
 }

@@ -43,6 +43,16 @@ void AddExact(Cases& cases) {
       "{fma,mad}.{rn,rz,rm,rp}{,.ftz}{,.sat}.f32 {fma,mad}.{rn,rz,rm,rp}.f64 "
       "fma.rn{,.ftz}{,.sat,.relu}.f16{,x2} fma.rn{,.relu}.bf16{,x2}",
       3, [](N a, N b, N c, Rounding r) { return Sum(Product(a, b), c, r); });
+  const size_t plain = cases.size();
+  Add(cases, "sm_90 fma.rn.oob{,.relu}.{f16,bf16}{,x2}", 3,
+      [](N a, N b, N c, Rounding r) { return Sum(Product(a, b), c, r); });
+  for (size_t i = plain; i < cases.size(); ++i) {
+    cases[i].constrain = [](Registers& x) {
+      for (auto& operand : x) {
+        for (uint64_t& bits : operand) bits &= ~uint64_t{0x04000400};  // So that none is a NaN.
+      }
+    };
+  }
   Add(cases, "div.{rn,rz,rm,rp}{.f32,.ftz.f32,.f64}", 2,
       [](N a, N b, N, Rounding) { return Quotient(a, b); });
   Add(cases, "rcp.{rn,rz,rm,rp}{.f32,.ftz.f32,.f64}", 1,

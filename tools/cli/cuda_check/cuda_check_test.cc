@@ -112,7 +112,11 @@ TEST(CudaCheckTest, OtherFlagsOfNvccWorkOrAreNamed) {
 
 TEST(CudaCheckTest, DeviceCodeIsLinkedAcrossFiles) {
   const Outcome outcome = Check({kFolder + "linked"});
-  EXPECT_THAT(outcome, Ends(1, HasSubstr("the library has 6\nthe program has 6 and 3\n")));
+  EXPECT_THAT(
+      outcome,
+      Ends(1,
+           HasSubstr(
+               "the child has 1\nthe child has 2\nthe library has 6\nthe program has 6 and 3\n")));
   EXPECT_THAT(outcome, Finds("trap: kernel Use"));
   EXPECT_THAT(outcome.output, HasSubstr("library.cu:6"));
 }

@@ -1,5 +1,5 @@
 // Compiled twice with -rdc=true, once as a library. Both objects have a private string of one name,
-// and a definition of the same weak variable.
+// and a definition of the same weak variable. A kernel of the program launches one of the library.
 
 #include <cstdio>
 
@@ -16,6 +16,8 @@ __device__ void Report(bool fail) {
   if (fail) __trap();
 }
 
+__global__ void Say(int word) { printf("the child has %d\n", word); }
+
 #else
 #line 1 "program.cu"
 
@@ -28,7 +30,15 @@ __global__ void Use(bool fail) {
   printf("the program has %d and %d\n", common<int>, exported);
 }
 
+__global__ void Say(int word);
+
+__global__ void Parent() {
+  Say<<<1, 1, 0, cudaStreamTailLaunch>>>(2);
+  Say<<<1, 1>>>(1);
+}
+
 int main() {
+  Parent<<<1, 1>>>();
   Use<<<1, 1>>>(false);
   Use<<<1, 1>>>(true);
 }

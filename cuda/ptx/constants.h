@@ -1,7 +1,7 @@
-// Parses constants and the operands of instructions. All of these throw Error.
+// Parses and evaluates constant expressions. All of these throw Error.
 
-#ifndef STRIDEWISE_CUDA_PTX_OPERANDS_H_
-#define STRIDEWISE_CUDA_PTX_OPERANDS_H_
+#ifndef STRIDEWISE_CUDA_PTX_CONSTANTS_H_
+#define STRIDEWISE_CUDA_PTX_CONSTANTS_H_
 
 #include <cstdint>
 
@@ -13,17 +13,15 @@ namespace stridewise::cuda::ptx {
 // An integer without sign or operator, of at most `most`.
 int64_t ParseCount(Tokens& tokens, int64_t most);
 
-// A number, or an expression of integers.
+// A number, or an expression of numbers with the operators of C.
 Operand ParseConstant(Tokens& tokens);
 
 // What follows a name: the sum of each "+ N" or "- N".
 int64_t ParseOffset(Tokens& tokens);
-
-Operand ParseOperand(Tokens& tokens);
 
 // The bits of a constant as a value of `type`.
 uint64_t BitsOf(const Operand& constant, Type type);
 
 }  // namespace stridewise::cuda::ptx
 
-#endif  // STRIDEWISE_CUDA_PTX_OPERANDS_H_
+#endif  // STRIDEWISE_CUDA_PTX_CONSTANTS_H_
