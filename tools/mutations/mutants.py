@@ -1,23 +1,33 @@
-"""Changes one operator of the library at a time, and says which tests notice.
+"""Changes one operator of the library at a time, and says whether a property notices.
 
     python3 tools/mutations/mutants.py --count=200 --seed=1
 
-It works in a scratch copy of the checkout. docs/evidence.md explains the verdicts.
+Edit and build nothing in the checkout meanwhile. docs/evidence.md explains the verdicts.
 """
 
 import argparse
-import functools
+import os
 import random
 import re
-import shutil
+import resource
 import subprocess
 import tempfile
+import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[2]
+from reach import Reach, corpus_of, name_of
+from rebuild import ROOT, Commands, DoesNotCompile, EditedBuild, bazel
+
+# How many of the properties that reach a mutant search for it with each engine.
+RAPIDCHECK_PROPERTIES = 4
+LIBFUZZER_PROPERTIES = 2
+LIBFUZZER_SECONDS = 3
+
+MOST_BYTES = 3 << 30
 
 # The sources that a property can reach. A change to another header would rebuild most of the tree.
 SOURCES = re.compile(r"(core|cuda/(kernels|runtime))/.*(\.cc|\.cu|\.cuh|-inl\.h)")
@@ -70,102 +80,141 @@ class Mutant(NamedTuple):
         end = self.position + len(self.operator)
         return text[: self.position] + SWAPS[self.operator] + text[end:]
 
+    def line(self, text: str) -> int:
+        return text.count("\n", 0, self.position) + 1
+
     def describe(self, text: str) -> str:
-        number = text.count("\n", 0, self.position)
-        line = self.applied(text).split("\n")[number].strip()
-        return f"{self.path}:{number + 1}: was `{self.operator.strip()}`: {line}"
+        number = self.line(text)
+        changed = text[: self.position] + "«" + self.applied(text)[self.position :]
+        line = changed.split("\n")[number - 1].strip()
+        return f"{self.path}:{number}: was `{self.operator.strip()}`: {line}"
 
 
 def mutants_of(path: str, text: str) -> Iterator[Mutant]:
     return (Mutant(path, m.start(), m[0]) for m in TOKEN.finditer(text) if m[0] in SWAPS)
 
 
-class Checkout:
-    """A copy of the tree, with an output base of its own."""
-
-    def __init__(self, scratch: Path, paths: Sequence[str]) -> None:
-        self.tree = scratch / "tree"
-        self._output = scratch / "output"
-        for path in paths:
-            (self.tree / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / path, self.tree / path)
-
-    def bazel(self, *words: str) -> subprocess.CompletedProcess[str]:
-        command = ["./bazelw", f"--output_base={self._output}", *words]
-        return subprocess.run(
-            command, cwd=self.tree, capture_output=True, text=True, errors="replace", check=False
-        )
-
-    @functools.cached_property
-    def suites(self) -> dict[str, list[str]]:
-        """The tests, by the verdict that their failure gives. Bazel reruns only those affected."""
-        every = "tests(//core/... + //cuda/... + //proptest/...)"
-        query = self.bazel("query", f"{every} - attr(tags, manual, {every})")
-        query.check_returncode()
-        tests = query.stdout.split()
-        corpora = [test for test in tests if test.endswith("_corpus_test")]
-        properties = [test.replace("_corpus_test", "_test") for test in corpora]
-        units = sorted({*tests} - {*corpora, *properties})
-        return {"RapidCheck": properties, "corpus": corpora, "unit tests alone": units}
-
-    def test(self, tests: Sequence[str]) -> subprocess.CompletedProcess[str]:
-        # What is linked for one mutant would only fill the disk cache.
-        flags = ["--notest_keep_going", "--modify_execution_info=CppLink=+no-cache"]
-        return self.bazel("test", *flags, "--test_timeout=90", "--noshow_progress", *tests)
+def shuffled_mutants(prefix: str, seed: int) -> list[Mutant]:
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    paths = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
+    mutants = [
+        mutant
+        for path in sorted(paths)
+        if path.startswith(prefix) and SOURCES.fullmatch(path) and not LEFT_OUT.search(path)
+        if (ROOT / path).is_file()
+        for mutant in mutants_of(path, (ROOT / path).read_text())
+    ]
+    random.Random(seed).shuffle(mutants)
+    return mutants
 
 
-def judge(checkout: Checkout, mutant: Mutant) -> str | None:
-    """The verdict, or None if the mutant does not compile."""
-    file = checkout.tree / mutant.path
-    original = file.read_text()
-    try:
-        file.write_text(mutant.applied(original))
-        for verdict, tests in checkout.suites.items():
-            status = checkout.test(tests).returncode
-            if status != 0:
-                return verdict if status == 3 else None
+def fails(program: Path, *arguments: str, seconds: int) -> bool:
+    """Whether it fails, takes more processor time than that, is stuck, or eats the memory."""
+    with (
+        tempfile.TemporaryDirectory(prefix="stridewise-run-") as folder,
+        subprocess.Popen(
+            [program, *arguments],
+            cwd=folder,
+            env=os.environ | {"TMPDIR": folder, "ASAN_OPTIONS": "symbolize=0"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        ) as process,
+    ):
+        resource.prlimit(process.pid, resource.RLIMIT_CPU, (seconds, seconds))
+        deadline = time.monotonic() + 30 * seconds
+        while process.poll() is None:
+            pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+            if pages * resource.getpagesize() > MOST_BYTES or time.monotonic() > deadline:
+                process.kill()
+            time.sleep(0.02)
+        return process.returncode != 0
+
+
+class Judge:
+    """Builds the properties of the library, which must pass, and finds out what each reaches."""
+
+    def __init__(self) -> None:
+        rules = bazel("query", "--output=build", "kind(cc_test, //proptest/properties:all)")
+        tests = re.findall(r'name = "(\w+)_test".*?"(--runs=\d+)"', rules, re.DOTALL)
+        runs = {f"//proptest/properties:{name}": flag for name, flag in tests}
+        self._runs = {
+            label: flag
+            for label, flag in runs.items()
+            # The layout checker's test reads no corpus, and takes longer than all that it repeats.
+            if corpus_of(label).exists() and not label.endswith(":kernels_take_any_layout")
+        }
+        bazel("test", *(label + kind for label in self._runs for kind in ["_test", "_corpus_test"]))
+        self._reach = Reach([*self._runs])
+        programs = [label + kind for label in self._runs for kind in ["_test", "_fuzzer"]]
+        self._commands = Commands(programs)
+
+    def verdict(self, mutant: Mutant) -> str | None:
+        """The cheapest check that fails, and its property. None if it does not compile."""
+        text = (ROOT / mutant.path).read_text()
+        labels = self._reach.likeliest_first(mutant.path, mutant.line(text))
+        with tempfile.TemporaryDirectory(prefix="stridewise-mutant-") as scratch:
+            build = EditedBuild(self._commands, {mutant.path: mutant.applied(text)}, Path(scratch))
+            try:
+                for check, fails_under, most in [
+                    ("corpus", self._corpus_fails, None),
+                    ("RapidCheck", self._rapidcheck_fails, RAPIDCHECK_PROPERTIES),
+                    ("libFuzzer", self._libfuzzer_fails, LIBFUZZER_PROPERTIES),
+                ]:
+                    for label in labels[:most]:
+                        if fails_under(build, label):
+                            return f"{check} {name_of(label)}"
+            except DoesNotCompile:
+                return None
         return "SURVIVED"
-    finally:
-        file.write_text(original)
+
+    def _corpus_fails(self, build: EditedBuild, label: str) -> bool:
+        test = build.program(f"{name_of(label)}_test", ["-O1"])
+        return fails(test, f"--corpus={corpus_of(label)}", seconds=10)
+
+    def _rapidcheck_fails(self, build: EditedBuild, label: str) -> bool:
+        test = build.program(f"{name_of(label)}_test", ["-O1"])
+        return fails(test, self._runs[label], seconds=40)
+
+    def _libfuzzer_fails(self, build: EditedBuild, label: str) -> bool:
+        fuzzer = build.program(f"{name_of(label)}_engine")
+        seeds, finding = fuzzer.with_suffix(".seeds"), fuzzer.with_suffix(".finding")
+        seeds.mkdir()
+        tapes = re.findall(r"^[0-9a-f]+", corpus_of(label).read_text(), re.MULTILINE)
+        for number, tape in enumerate(tapes):
+            (seeds / str(number)).write_bytes(bytes.fromhex(tape))
+        flags = ["-seed=1", f"-exact_artifact_path={finding}", str(seeds)]
+        fails(fuzzer, *flags, seconds=LIBFUZZER_SECONDS)
+        if not finding.exists():
+            return False
+        if fails(self._commands.program(fuzzer.name), str(finding), seconds=10):
+            raise SystemExit(f"{label} fails without a mutant: {finding.read_bytes().hex()}")
+        return fails(fuzzer, str(finding), seconds=10)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--count", type=int, default=200, help="how many mutants that compile")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="mutants at a time")
     parser.add_argument("prefix", nargs="?", default="", help="only sources whose paths start so")
     arguments = parser.parse_args()
-
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    paths = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
-    paths = sorted(path for path in paths if (ROOT / path).is_file())
-    mutants = [
-        mutant
-        for path in paths
-        if path.startswith(arguments.prefix) and SOURCES.fullmatch(path)
-        if not LEFT_OUT.search(path)
-        for mutant in mutants_of(path, (ROOT / path).read_text())
-    ]
+    mutants = shuffled_mutants(arguments.prefix, arguments.seed)
     if not mutants:
         parser.error(f"no source that can be changed starts with {arguments.prefix!r}")
-    random.Random(arguments.seed).shuffle(mutants)
 
     verdicts: Counter[str] = Counter()
-    with tempfile.TemporaryDirectory(prefix="stridewise-mutants-") as scratch:
-        checkout = Checkout(Path(scratch), paths)
-        try:
-            unchanged = checkout.test([t for tests in checkout.suites.values() for t in tests])
-            if unchanged.returncode != 0:
-                raise SystemExit(f"The tests fail without a mutant:\n{unchanged.stdout}")
-            for mutant in mutants:
-                if verdicts.total() >= arguments.count:
-                    break
-                if (verdict := judge(checkout, mutant)) is not None:
-                    verdicts[verdict] += 1
-                    text = (checkout.tree / mutant.path).read_text()
-                    print(f"{verdict:17}{mutant.describe(text)}", flush=True)
-        finally:
-            checkout.bazel("clean", "--expunge")
+    judge = Judge()
+    pool = ThreadPoolExecutor(arguments.jobs)
+    try:
+        for mutant, verdict in zip(mutants, pool.map(judge.verdict, mutants), strict=True):
+            if verdict is not None:
+                verdicts[verdict.split()[0]] += 1
+                line = mutant.describe((ROOT / mutant.path).read_text())
+                print(f"{verdict:44}{line}", flush=True)
+            if verdicts.total() >= arguments.count:
+                break
+    finally:
+        pool.shutdown(cancel_futures=True)
     counts = ", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common())
     print(f"Of {verdicts.total()} mutants, drawn from {len(mutants)}: {counts}.")
 
