@@ -64,6 +64,7 @@ absl::StatusOr<Estimate> EstimateOperation(const Operation& operation, const Dev
                     .time_us = 0,
                     .shards = std::move(first.shards.inputs),
                     .result = std::move(first.result)};
+  estimate.copies.reserve(work.repairs.size());
   for (const internal::Work::Repair& repair : work.repairs) {
     estimate.copy_us += MoveMicroseconds(repair.bytes, device, repair.kernel);
     estimate.copies.push_back(repair.reason);

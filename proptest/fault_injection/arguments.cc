@@ -98,7 +98,9 @@ Tensor InvalidTensor(CallChecker& checker, OperandRole role, IntSpan valid, DTyp
   if (flaw == kSizes) {
     const auto at = sizes.begin() + source.Int(0, std::ssize(sizes));
     if (at == sizes.end()) {
-      sizes.insert(sizes.begin(), source.Pick({1, 1, kMaxRank}), source.Pick({1, 2}));
+      // Not many dimensions of size 2, over whose 2^15 matrices a product may rightly take long.
+      const int64_t added = source.Pick({1, 1, kMaxRank});
+      sizes.insert(sizes.begin(), added, source.Bool() && added == 1 ? 2 : 1);
     } else if (source.OneIn(3)) {
       sizes.erase(at);
     } else {

@@ -154,6 +154,8 @@ void Parsers(CallChecker& checker) {
   const std::string placement =
       Text(checker, source.Pick({"S(1)", "Partial(max)", "R", "P", "S0"}));
   SW_TRY(checker, ParsePlacement(placement));
+  const std::string placements = Text(checker, source.Pick({"S0, Replicate", ""}));
+  SW_TRY(checker, ParsePlacements(placements));
   const std::string precision = Text(checker, source.Pick({"mxfp8", "BF16"}));
   SW_TRY(checker, cost::ParsePrecision(precision));
   const std::string name = Text(checker, "h100");

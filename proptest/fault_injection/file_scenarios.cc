@@ -16,6 +16,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "stridewise/core/cost/profile_json.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/writer.h"
 #include "stridewise/proptest/fault_injection/arguments.h"
@@ -49,7 +50,7 @@ class Folder {
   const fs::path& path() const { return path_; }
 
   void Put(Source& source, const std::string& name, const std::string& text) const {
-    SW_LOG(source, "# ", name, " holds \"", absl::CHexEscape(text), "\"");
+    SW_LOG(source, "# ", name, " holds \"", absl::CHexEscape(text.substr(0, 1000)), "\"");
     std::ofstream(path_ / name, std::ios::binary) << text;
   }
 
@@ -110,6 +111,17 @@ fs::path Destination(CallChecker& checker, const Folder& folder) {
          (checker.DrawInvalid() ? checker.source().Pick({"", "missing/out"}) : "out");
 }
 
+void Profiles(CallChecker& checker, const Folder& folder) {
+  const fs::path path = Destination(checker, folder);
+  cost::DeviceProfile profile = cost::BuiltinDevice("A100").value();
+  profile.name = Text(checker, "mine");
+  if (checker.DrawInvalid()) profile.launch_us = -1;
+  SW_TRY(checker, cost::WriteDeviceProfile(path, profile));
+  if (checker.DrawInvalid())
+    folder.Put(checker.source(), "out", std::string(checker.source().Pick({1, 0}) << 21, ' '));
+  SW_TRY(checker, cost::ReadDeviceProfile(path));
+}
+
 void WholeFiles(CallChecker& checker) {
   const Folder folder(checker);
   std::vector<std::pair<std::string, Tensor>> tensors;
@@ -126,6 +138,8 @@ void WholeFiles(CallChecker& checker) {
   const fs::path path = Destination(checker, folder);
   SW_TRY(checker, WriteSafetensors(checker.context(), path, tensors, metadata));
   SW_TRY(checker, SafetensorsFile::Open(path));
+  SW_TRY(checker, ReadSafetensors(checker.context(), path));
+  if (checker.source().Bool()) Profiles(checker, folder);
 }
 
 void Pieces(CallChecker& checker) {

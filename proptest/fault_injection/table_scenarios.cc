@@ -8,6 +8,7 @@
 #include "stridewise/core/embedding/convert.h"
 #include "stridewise/core/embedding/lookup.h"
 #include "stridewise/core/flatten/buckets.h"
+#include "stridewise/core/tensor/access.h"
 #include "stridewise/proptest/fault_injection/arguments.h"
 #include "stridewise/proptest/fault_injection/scenarios.h"
 #include "stridewise/proptest/generators.h"
@@ -70,7 +71,8 @@ std::optional<EmbeddingTables> Tables(CallChecker& checker, OperandRole role,
 }
 
 Tensor Weights(CallChecker& checker, IntSpan sizes) {
-  return Holding(checker, sizes, WideFloat(checker), {0, Int(checker, 3)});
+  return Holding(checker, sizes, Type(checker, {kFloat32, kBFloat16, kFloat16, kFloat64}),
+                 {0, Int(checker, 3)});
 }
 
 void QuantizeTables(CallChecker& checker) {
@@ -119,7 +121,7 @@ void StateDicts(CallChecker& checker) {
   auto state = SW_TRY(checker, tables->StateDict(mode));
   if (!state) return;
   const auto first_record = state->end() - tables->layout().table_count();
-  const std::vector records(first_record, state->end());
+  std::vector records(first_record, state->end());
   state->erase(first_record, state->end());
   for (auto& [name, tensor] : *state) {
     // Copying a table's own rows into it in reverse needs a temporary.
@@ -129,6 +131,11 @@ void StateDicts(CallChecker& checker) {
   if (checker.DrawInvalid())
     state->emplace_back(checker.source().Pick({"a.weight", "c"}), state->back().second);
   if (checker.DrawInvalid()) state->pop_back();
+  if (checker.DrawInvalid()) {
+    Tensor& record = records[0].second;
+    record = Holding(checker, record.sizes(), kInt64, Ints(checker, *ToVector<int64_t>(record)));
+  }
+  if (checker.DrawInvalid()) records.push_back(records[0]);
   state->insert(state->end(), records.begin(), records.end());
   SW_TRY(checker, tables->LoadStateDict(checker.context(), *state, mode));
 }

@@ -123,10 +123,11 @@ sw_property(
 
 sw_property(
     name = "arithmetic_matches_model",
-    runs = 5000,
+    runs = 6000,
     deps = [
         "//core/numeric",
         "//core/ops",
+        "//core/tensor",
         "//proptest:generators",
         "//proptest/generators:contexts",
         "//proptest/models:floats",
@@ -178,7 +179,6 @@ sw_property(
         "//core/ops",
         "//core/tensor",
         "//proptest:generators",
-        "//proptest:untraced_comparisons",
         "//proptest/generators:contexts",
         "//proptest/generators:view_step",
     ],
@@ -254,7 +254,18 @@ sw_property(
 
 sw_property(
     name = "overlap_is_exact",
+    srcs = ["layout/overlap_is_exact.cc"],
     runs = 5000,
+    deps = [
+        "//core/layout",
+        "//proptest:generators",
+    ],
+)
+
+sw_property(
+    name = "hard_overlaps_are_decided",
+    srcs = ["layout/hard_overlaps_are_decided.cc"],
+    runs = 100,
     deps = [
         "//core/layout",
         "//proptest:generators",
@@ -292,7 +303,6 @@ sw_property(
     deps = [
         "//core/ops",
         "//proptest:generators",
-        "//proptest:untraced_comparisons",
         "//proptest/generators:contexts",
         "//proptest/generators:view_step",
     ],
@@ -425,6 +435,7 @@ sw_property(
 
 sw_property(
     name = "estimates_hold_on_every_device",
+    srcs = ["cost/estimates_hold_on_every_device.cc"],
     runs = 5000,
     deps = [
         "//core/cost",
@@ -438,7 +449,42 @@ sw_property(
 )
 
 sw_property(
+    name = "estimates_follow_the_manual",
+    srcs = ["cost/estimates_follow_the_manual.cc"],
+    runs = 5000,
+    deps = [
+        "//core/cost",
+        "//proptest:generators",
+    ],
+)
+
+sw_property(
+    name = "collectives_cost_what_they_send",
+    srcs = ["cost/collectives_cost_what_they_send.cc"],
+    runs = 3000,
+    deps = [
+        "//core/cost",
+        "//core/sharding",
+        "//proptest:generators",
+        "//proptest/models:sharding",
+    ],
+)
+
+sw_property(
+    name = "checkpoints_follow_their_index",
+    srcs = ["files/checkpoints_follow_their_index.cc"],
+    runs = 600,
+    deps = [
+        "//core/ops",
+        "//core/safetensors",
+        "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_property(
     name = "device_profile_parser_is_safe",
+    srcs = ["cost/device_profile_parser_is_safe.cc"],
     runs = 5000,
     deps = [
         "//core/cost",

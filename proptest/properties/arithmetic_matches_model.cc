@@ -6,11 +6,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/copy.h"
+#include "stridewise/core/tensor/access.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/generators/contexts.h"
 #include "stridewise/proptest/models/floats.h"
@@ -208,21 +210,47 @@ absl::Status CheckSum(Source& source, const Context& context, IntSpan sizes, boo
   return absl::OkStatus();
 }
 
+// Past the lengths at which the CPU cuts a sum into slabs, and a sum of float64 into a tree. Rows
+// overlap and terms are small integers, so that the case is cheap and every order is exact.
+absl::Status CheckLongSum(Source& source) {
+  source.Reached("long sum");
+  static const Context context({.threads = 2});
+  const DType dtype = source.Pick({kFloat64, kFloat32, kInt16});
+  const auto [rows, cols] =
+      source.Pick<std::pair<int64_t, int64_t>>({{2, 66000}, {140, 1100}, {4200, 17}});
+  const int64_t dim = source.Int(0, 1);
+  source.Log("sum(", dtype, " of ", rows, " x ", cols, ", ", dim, ")");
+  const Operand terms = DenseOperand({2 * rows + cols}, kInt8);
+  Random(source).Fill(terms.memory);
+  SW_ASSIGN_OR_RETURN(const Tensor flat, Cast(context, terms.tensor, dtype));
+  SW_ASSIGN_OR_RETURN(const Tensor x, flat.AsStrided({rows, cols}, {2, 1}, 0));
+  SW_ASSIGN_OR_RETURN(const Tensor sums, Sum(context, x, {dim}));
+  std::vector<int64_t> wanted(dim == 0 ? cols : rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t col = 0; col < cols; ++col)
+      wanted[dim == 0 ? col : row] += static_cast<int8_t>(terms.memory[2 * row + col]);
+  }
+  SW_ASSIGN_OR_RETURN(const Tensor got, Cast(context, sums, kInt64));
+  SW_CLAIM(*ToVector<int64_t>(got) == wanted);
+  return absl::OkStatus();
+}
+
 absl::Status ArithmeticMatchesModel(Source& source) {
   const Context& fast = DrawContext(source);
   const Context& context = source.OneIn(8) ? ReferenceContext() : fast;
-  const IntVector sizes = DrawSizes(source, {.max_elements = source.OneIn(8) ? 8192 : 256});
-  SW_RETURN_IF_ERROR((source.Bool() ? CheckSum : CheckBinary)(source, context, sizes, false));
-  if (!source.Bool()) return absl::OkStatus();
-  const IntVector rows = {source.Pick({1, 3, 37}), source.Int(1, 70)};
-  return (source.Bool() ? CheckSum : CheckBinary)(source, context, rows, true);
+  if (source.OneIn(128)) return CheckLongSum(source);
+  const auto check = source.Bool() ? CheckSum : CheckBinary;
+  if (source.OneIn(3))
+    return check(source, context, {source.Pick({1, 3, 37}), source.Int(1, 70)}, true);
+  return check(source, context, DrawSizes(source, {.max_elements = source.OneIn(8) ? 8192 : 256}),
+               false);
 }
 
 }  // namespace
 
 SW_PROPERTY(ArithmeticMatchesModel, "empty", "permuted", "gaps", "negative stride", "stride 0",
-            "overlapping", "misaligned", "broadcast", "in place", "partial sum", "kernel binary",
-            "kernel binary_floats_16", "kernel binary_floats_32", "kernel sum",
+            "overlapping", "misaligned", "broadcast", "in place", "partial sum", "long sum",
+            "kernel binary", "kernel binary_floats_16", "kernel binary_floats_32", "kernel sum",
             "kernel sum_floats_16", "kernel sum_floats_32");
 
 }  // namespace stridewise::proptest

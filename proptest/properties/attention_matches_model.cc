@@ -90,7 +90,13 @@ struct Call {
 
 // With `very_long`, one size exceeds the number of terms that the kernels sum in float32.
 Call DrawCall(Source& source, bool very_long) {
+  // Options come before the operands, whose layouts take much of a tape.
+  const Causal causal =
+      source.Pick({Causal::kNo, Causal::kNo, Causal::kUpperLeft, Causal::kLowerRight});
+  const auto scale = source.Pick<std::optional<double>>({std::nullopt, 1, -0.25, 8});
+  const bool masked = causal == Causal::kNo && !source.OneIn(4);
   const DType dtype = source.Pick({kFloat32, kBFloat16, kFloat16});
+  const DType mask_dtype = source.Pick({kBool, kFloat32, dtype});
   const size_t rank = very_long ? 2 : source.Pick({4, 3, 2, 5});
   const int64_t outer = rank > 4 ? source.Int(1, 2) : 1;
   const int64_t inner = rank > 3 ? source.Pick({1, 2, 1, 2, 3, 1, 2, 0}) : 1;
@@ -120,10 +126,8 @@ Call DrawCall(Source& source, bool very_long) {
       DrawArray(source, "value", {outer, inner, key_heads, keys, value_dim}, rank, 3, dtype),
       DrawArray(source, "upstream", {outer, inner, heads, queries, value_dim}, rank, 0, dtype),
       std::nullopt,
-      {source.Pick({Causal::kNo, Causal::kNo, Causal::kUpperLeft, Causal::kLowerRight}),
-       source.Pick<std::optional<double>>({std::nullopt, 1, -0.25, 8}), group > 1}};
-  if (call.options.causal == Causal::kNo && !source.OneIn(4)) {
-    const DType mask_dtype = source.Pick({kBool, kFloat32, dtype});
+      {causal, scale, group > 1}};
+  if (masked) {
     call.mask = DrawArray(source, "mask", {outer, inner, heads, queries, keys}, rank, 5, mask_dtype,
                           source.Pick({2, 0, 7}));
   }
@@ -309,8 +313,7 @@ absl::Status AttentionMatchesModel(Source& source) {
                            : kernel > 10  ? dot
                                           : drawn;
   source.Log("kernel ", kernel);
-  SW_RETURN_IF_ERROR(CheckCall(source, context, /*very_long=*/false));
-  return source.OneIn(32) ? CheckCall(source, context, /*very_long=*/true) : absl::OkStatus();
+  return CheckCall(source, context, /*very_long=*/source.OneIn(32));
 }
 
 }  // namespace
