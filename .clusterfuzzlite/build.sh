@@ -47,7 +47,7 @@ while read -r name label; do
     xargs -r cp -Lf -t "$OUT/lib"
   # shellcheck disable=SC2016 # The loader expands it.
   ./bazelw exec patchelf --force-rpath --set-rpath '$ORIGIN/lib' "$program"
-  printf '[libfuzzer]\nmax_len = 1024\nlen_control = 10\n' >"$program.options"
+  printf '[libfuzzer]\nmax_len = 1024\n' >"$program.options"
 
   seeds=$(mktemp -d -p "$WORK")
   count=0

@@ -21,6 +21,7 @@ sw_library(
         "drawn.h",
         "replay.h",
     ],
+    harness = True,
     public_hdrs = [
         "property.h",
         "random.h",
@@ -89,6 +90,7 @@ sw_test(
 sw_library(
     name = "libfuzzer_main",
     srcs = ["libfuzzer_main.cc"],
+    harness = True,
     visibility = ["//visibility:public"],
     deps = [
         ":property",
@@ -98,26 +100,18 @@ sw_library(
     alwayslink = True,
 )
 
-sw_library(
-    name = "untraced_comparisons",
-    srcs = ["untraced_comparisons.cc"],
-    linkopts = [
-        "-Wl,--wrap=__sanitizer_cov_trace_cmp8",
-        "-Wl,--wrap=__sanitizer_cov_trace_const_cmp8",
-    ],
-    alwayslink = True,
-)
-
 # No dependencies: the oracle shares no code with the library.
 sw_library(
     name = "model",
     srcs = ["model.cc"],
+    harness = True,
     public_hdrs = ["model.h"],
 )
 
 sw_library(
     name = "generators",
     srcs = ["generators.cc"],
+    harness = True,
     public_hdrs = ["generators.h"],
     deps = [
         ":model",

@@ -15,7 +15,10 @@
 #include <functional>
 #include <initializer_list>
 #include <iterator>
+#include <memory>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
@@ -77,6 +80,12 @@ class Source {
     if (condition && listeners_.on_reached != nullptr) listeners_.on_reached(kind);
   }
 
+  // Keeps `value` until the case ends, for a generator that returns a reference.
+  template <typename T>
+  T& Keep(T value) {
+    return *static_cast<T*>(kept_.emplace_back(std::make_shared<T>(std::move(value))).get());
+  }
+
  private:
   // A list may change under a position, so a number or a text is part of the choice.
   template <typename T>
@@ -94,6 +103,7 @@ class Source {
 
   Tape tape_;
   Listeners listeners_;
+  std::vector<std::shared_ptr<void>> kept_;
 };
 
 }  // namespace stridewise::proptest

@@ -21,6 +21,7 @@ sw_library(
         "variables.cc",
     ],
     hdrs = glob(["*.h"]),
+    parses = True,
 )
 
 sw_test(

@@ -104,8 +104,8 @@ support::Command Engine::MakeCommand(const std::vector<std::string>& arguments,
                                      const std::string& sanitizer_options) const {
   const std::string options = absl::StrCat(kSanitizerOptions, ":", sanitizer_options);
   support::Command command = {
-      .words = {target_.program, absl::StrCat("-max_len=", limits_.max_length), "-len_control=10",
-                "-print_funcs=0"},
+      .words = {target_.program, absl::StrCat("-max_len=", limits_.max_length), "-len_control=0",
+                "-entropic_scale_per_exec_time=1", "-print_funcs=0"},
       .environment = {{"ASAN_OPTIONS",
                        WithOptionsOfUser("ASAN_OPTIONS", "quarantine_size_mb=32:" + options)},
                       {"UBSAN_OPTIONS",

@@ -26,6 +26,7 @@ sw_library(
     name = "fault_injector",
     srcs = ["fault_injector.cc"],
     cold = True,
+    harness = True,
     public_hdrs = ["fault_injector.h"],
     deps = [
         "//core/base:status",
@@ -48,6 +49,7 @@ sw_library(
         "call_checker.h",
     ],
     cold = True,
+    harness = True,
     deps = [
         ":fault_injector",
         "//core",
@@ -86,6 +88,7 @@ sw_library(
         "//core/dlpack",
         "//core/safetensors",
         "//core/sharding",
+        "//core/tensor",
         "//proptest:generators",
         "//proptest/generators:enums",
         "//proptest/models:sharding",

@@ -10,6 +10,7 @@ sw_library(
     name = "block_formats",
     srcs = ["block_formats.cc"],
     hdrs = ["block_formats.h"],
+    harness = True,
     deps = [
         ":enums",
         "//core/base:dtype",
@@ -23,6 +24,7 @@ sw_library(
 sw_library(
     name = "contexts",
     srcs = ["contexts.cc"],
+    harness = True,
     public_hdrs = ["contexts.h"],
     deps = [
         ":mirrored_device",
@@ -38,6 +40,7 @@ sw_library(
 sw_library(
     name = "groups",
     srcs = ["groups.cc"],
+    harness = True,
     public_hdrs = ["groups.h"],
     deps = [
         "//core/grouped",
@@ -56,6 +59,7 @@ sw_library(
         "mirror.h",
     ],
     cold = True,
+    harness = True,
     visibility = [
         "//proptest:__subpackages__",
         "//tools/gpu_check:__pkg__",
@@ -82,6 +86,7 @@ sw_library(
         "//conditions:default": ["no_device.cc"],
     }),
     hdrs = ["mirrored_device.h"],
+    harness = True,
     deps = [
         "//core/ops",
         "//proptest:property",

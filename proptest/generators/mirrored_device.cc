@@ -1,7 +1,5 @@
 #include "stridewise/proptest/generators/mirrored_device.h"
 
-#include <deque>
-
 #include "stridewise/proptest/generators/devices.h"
 #include "stridewise/proptest/generators/mirror.h"
 
@@ -9,9 +7,8 @@ namespace stridewise::proptest {
 
 const Context* DrawMirroredDevice(Source& source, bool chosen) {
   if (!chosen && !AlwaysDrawsDevice()) return nullptr;
-  static auto* const recent = new std::deque<Context>;  // A case may still use an earlier one.
-  if (recent->size() == 8) recent->pop_front();
-  return &recent->emplace_back(Mirrored(DrawDevice(source)));
+  // Memory that outlived the case would make libFuzzer search the whole heap for leaks.
+  return &source.Keep(Mirrored(DrawDevice(source)));
 }
 
 }  // namespace stridewise::proptest

@@ -11,6 +11,7 @@ sw_library(
         "element_type.h",
         "options.h",
     ],
+    harness = True,
     visibility = [
         ":__subpackages__",
         "//python/bindings:__pkg__",
@@ -27,6 +28,7 @@ sw_library(
     srcs = ["report.cc"],
     hdrs = ["report.h"],
     cold = True,
+    harness = True,
     visibility = [":__subpackages__"],
     deps = [
         ":types",
@@ -42,6 +44,7 @@ sw_library(
     srcs = ["checker.cc"],
     hdrs = ["checker.h"],
     cold = True,
+    harness = True,
     visibility = [
         "//proptest/layouts/examples:__pkg__",
         "//python/bindings:__pkg__",
@@ -84,6 +87,7 @@ sw_library(
         "kernel_front_end.h",
     ],
     cold = True,
+    harness = True,
     visibility = ["//visibility:public"],
     deps = [
         ":engine",
@@ -108,6 +112,7 @@ sw_library(
     srcs = ["drawn_kernels.cc"],
     hdrs = ["drawn_kernels.h"],
     cold = True,
+    harness = True,
     deps = [
         ":engine",
         ":layouts",

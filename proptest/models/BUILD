@@ -16,6 +16,7 @@ sw_library(
     name = "blocks",
     srcs = ["blocks.cc"],
     hdrs = ["blocks.h"],
+    harness = True,
     deps = [
         ":floats",
         ":mx",
@@ -28,6 +29,7 @@ sw_library(
     name = "embedding",
     srcs = ["embedding.cc"],
     hdrs = ["embedding.h"],
+    harness = True,
     deps = [
         "//core/embedding",
         "//core/numeric",
@@ -40,6 +42,7 @@ sw_library(
     name = "floats",
     srcs = ["floats.cc"],
     hdrs = ["floats.h"],
+    harness = True,
     deps = ["//core/base:dtype"],
 )
 
@@ -47,6 +50,7 @@ sw_library(
     name = "mx",
     srcs = ["mx.cc"],
     hdrs = ["mx.h"],
+    harness = True,
     deps = [
         ":floats",
         "//core/numeric",
@@ -57,6 +61,7 @@ sw_library(
     name = "sharding",
     srcs = ["sharding.cc"],
     hdrs = ["sharding.h"],
+    harness = True,
     deps = [
         "//core/sharding",
         "//proptest:property",

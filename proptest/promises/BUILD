@@ -6,6 +6,7 @@ sw_library(
     srcs = ["promises.cc"],
     hdrs = ["subject.h"],
     cold = True,
+    harness = True,
     public_hdrs = ["promises.h"],
     deps = [
         "//proptest:generators",

@@ -5,8 +5,12 @@ load(":script_test.bzl", "script_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
-# For fuzzer_binary.
-exports_files(["corpus_test.sh"])
+# For fuzzer_binary and sw_library.
+exports_files([
+    "corpus_test.sh",
+    "unchecked_headers.txt",
+    "uncounted_functions.txt",
+])
 
 # Every compilation that depends on Stridewise waits for this generated header, and the header waits
 # for the probe. A build without C++20 therefore stops at one message.
@@ -55,6 +59,13 @@ config_setting(
     define_values = {"long_campaign": "true"},
     flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
     values = {"copt": "-fsanitize=address,undefined"},
+    visibility = ["//visibility:public"],  # For sw_library.
+)
+
+# The fuzzers, here and in OSS-Fuzz.
+config_setting(
+    name = "fuzzing",
+    values = {"copt": "-fsanitize=fuzzer-no-link"},
     visibility = ["//visibility:public"],  # For sw_library.
 )
 

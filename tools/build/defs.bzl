@@ -6,12 +6,33 @@ load(":layers.bzl", "layers_above")
 # Bazel's own toolchain defines _FORTIFY_SOURCE, of which some C libraries warn without optimisation.
 UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 
-# The precompiled headers serve as well without optimisation, but clang would refuse them.
+# The precompiled headers serve as well without optimisation or sanitizers, but clang would refuse them.
+_ANY_PRECOMPILED = ["-Xclang", "-fno-validate-pch"]
+
+_UNCHECKED = Label("//tools/build:unchecked_headers.txt")
+_UNCOUNTED = Label("//tools/build:uncounted_functions.txt")
+
 _COLD = select({
-    Label("//tools/build:sanitized"): UNOPTIMISED + ["-Xclang", "-fno-validate-pch"],
+    Label("//tools/build:sanitized"): UNOPTIMISED + _ANY_PRECOMPILED + [
+        "-fsanitize-coverage-ignorelist=$(execpath %s)" % _UNCOUNTED,
+        "-Wno-unused-command-line-argument",  # Under --config=asan, which counts nothing.
+    ],
     Label("//tools/build:sanitized_for_long"): [],
     "//conditions:default": [],
 })
+_COLD_INPUTS = select({Label("//tools/build:sanitized"): [_UNCOUNTED], "//conditions:default": []})
+
+def _in_fuzzers(values):
+    return select({Label("//tools/build:fuzzing"): values, "//conditions:default": []})
+
+def _fuzzing_copts(harness, parses):
+    if harness:
+        return ["-fno-sanitize=all", "-O2"] + _ANY_PRECOMPILED
+
+    # libFuzzer looks in its input for the values that a program compares. A property's choices are
+    # bytes modulo a range, so they are never there, and reporting them takes a third of the time.
+    untraced = [] if parses else ["-fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth"]
+    return untraced + ["-fsanitize-ignorelist=$(execpath %s)" % _UNCHECKED]
 
 def _common(variant, deps, copts):
     """The attributes of every target. `variant` names the precompiled headers that suit `copts`."""
@@ -23,7 +44,7 @@ def _common(variant, deps, copts):
         "toolchains": [precompiled],
     }
 
-def sw_library(name, hdrs = [], public_hdrs = [], per_target_srcs = [], deps = [], copts = [], precompiled = "library", cold = False, **kwargs):
+def sw_library(name, hdrs = [], public_hdrs = [], per_target_srcs = [], deps = [], copts = [], precompiled = "library", cold = False, harness = False, parses = False, **kwargs):
     """A library whose headers are included as "stridewise/PACKAGE/FILE".
 
     Args:
@@ -37,6 +58,10 @@ def sw_library(name, hdrs = [], public_hdrs = [], per_target_srcs = [], deps = [
       precompiled: which precompiled headers were built with such `copts`; see prebuilt.bzl.
       cold: whether it has no loop over elements. Under ASan it is then left unoptimised, which
         halves the time that it takes to compile, except for a long campaign.
+      harness: whether it only draws or judges cases. A fuzzer then has it without sanitizers and
+        counters, which are for the code under test.
+      parses: whether it compares integers that stand in a fuzzer's input as they are. libFuzzer
+        is then told of its comparisons.
       **kwargs: passed to cc_library.
     """
     if public_hdrs:
@@ -50,11 +75,12 @@ def sw_library(name, hdrs = [], public_hdrs = [], per_target_srcs = [], deps = [
     cc_library(
         name = name,
         hdrs = hdrs + public_hdrs,
+        additional_compiler_inputs = _in_fuzzers([_UNCHECKED]) + (_COLD_INPUTS if cold else []),
         include_prefix = "stridewise/" + native.package_name(),
         **(kwargs | {"linkstatic": True} | _common(
             precompiled,
             deps + [Label("//tools/build:requires_cxx20")],
-            copts + (["-iquote."] if includes_itself else []) + (_COLD if cold else []),
+            copts + (["-iquote."] if includes_itself else []) + (_COLD if cold else []) + _in_fuzzers(_fuzzing_copts(harness, parses)),
         ))
     )
 

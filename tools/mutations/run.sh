@@ -140,7 +140,7 @@ search_test() {
 
 search_fuzzer() {
   rm -f "$scratch/finding"
-  limited "$scratch/mutant/fuzzer" -max_len=1024 -len_control=10 -seed="$seed" \
+  limited "$scratch/mutant/fuzzer" -max_len=1024 -entropic_scale_per_exec_time=1 -seed="$seed" \
     -exact_artifact_path="$scratch/finding" || true
   [[ -e $scratch/finding ]] && replay=("--replay=$(od -An -v -tx1 "$scratch/finding" | tr -d ' \n')")
 }

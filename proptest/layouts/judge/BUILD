@@ -21,6 +21,7 @@ sw_library(
         "shrink.h",
         "symptoms.h",
     ],
+    harness = True,
     visibility = [
         "//proptest/layouts:__pkg__",
         "//proptest/layouts/examples:__pkg__",

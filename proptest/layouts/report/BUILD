@@ -12,6 +12,7 @@ sw_library(
         "picture.h",
     ],
     cold = True,
+    harness = True,
     visibility = ["//proptest/layouts:__pkg__"],
     deps = [
         "//proptest/layouts:report_types",

@@ -17,6 +17,7 @@ sw_library(
         "wire.h",
         "worker.h",
     ],
+    harness = True,
     linkopts = ["-pthread"],
     visibility = [
         "//proptest/layouts:__pkg__",
