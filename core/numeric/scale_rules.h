@@ -64,6 +64,24 @@ SW_HOST_DEVICE inline float RoundIf(bool bfloat16, float magnitude) {
   return FloatFromBits(bfloat16 ? ShiftRightToEven(bits, 16) << 16 : bits);
 }
 
+// Float8E4M3's conversions for a scale, which is not negative and not NaN. They have no branch, so
+// that a loop over blocks is a few vector instructions.
+inline constexpr uint32_t kLeastNormalE4M3 = 0x3C800000;  // 2^-6.
+SW_HOST_DEVICE inline uint32_t ScaleToE4M3(float scale) {
+  const float bounded = scale < 448 ? scale : 448;
+  const uint32_t exponent =
+      BitsOf(AtLeast(bounded, FloatFromBits(kLeastNormalE4M3))) & kFloatInfinityBits;
+  // The last place of this power of two is the code's, so adding it rounds to even.
+  const uint32_t magic = exponent + (20 << 23);
+  return BitsOf(bounded + FloatFromBits(magic)) - magic + ((exponent - kLeastNormalE4M3) >> 20);
+}
+SW_HOST_DEVICE inline float ScaleFromE4M3(uint32_t code) {
+  // A subnormal lies twice as far below the least normal value as this reading of its bits does.
+  const float as_normal = FloatFromBits((code << 20) + Float8E4M3::kRebias);
+  const float as_subnormal = as_normal + as_normal - FloatFromBits(kLeastNormalE4M3);
+  return as_subnormal < as_normal ? as_subnormal : as_normal;
+}
+
 }  // namespace internal
 
 // A rule is made for one matrix. Choose takes the largest magnitude of a block, in which NaN counts
@@ -120,7 +138,7 @@ class NvFp4Rule {
     const float wanted = kTorchao             ? internal::AtLeast(largest / 6 / own_, 0x1p-6F)
                          : kCompressedTensors ? own_ * internal::RoundIf(bfloat16_, largest / 6)
                                               : largest * (own_ * (1.0F / 6));
-    uint32_t code = Float8E4M3::FromFloatSaturating(wanted).bits;
+    uint32_t code = internal::ScaleToE4M3(wanted);
     if (kCompressedTensors && code == 0) code = 0x20;  // 0.125.
     return Of(internal::IsFiniteMagnitude(largest) ? code : Float8E4M3::kNanCode).scale;
   }
@@ -145,11 +163,13 @@ class NvFp4Rule {
 
   SW_HOST_DEVICE Candidate Of(uint32_t code) const {
     constexpr float kLargestFloat = 0x1.FFFFFEp127F;
-    const float scale = Float8E4M3{static_cast<uint8_t>(code)}.ToFloat();
-    const float factor = kTorchao             ? inverse_ / scale
-                         : kCompressedTensors ? scale / own_
-                                              : 1 / (scale * inverse_);
-    return {{code, factor > kLargestFloat ? kLargestFloat : factor}, scale * scale};
+    const float scale = internal::ScaleFromE4M3(code);
+    float factor = kTorchao             ? inverse_ / scale
+                   : kCompressedTensors ? scale / own_
+                                        : 1 / (scale * inverse_);
+    if (kRecipe == MxRecipe::kTransformerEngine && factor > kLargestFloat) factor = kLargestFloat;
+    if (code == Float8E4M3::kNanCode) factor = FloatFromBits(kFloatNanBits);
+    return {{code, factor}, scale * scale};
   }
 
   bool bfloat16_;

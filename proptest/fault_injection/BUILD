@@ -90,6 +90,7 @@ sw_library(
         "//core/sharding",
         "//core/tensor",
         "//proptest:generators",
+        "//proptest/generators:block_formats",
         "//proptest/generators:enums",
         "//proptest/models:sharding",
         "@abseil-cpp//absl/strings",

@@ -1,4 +1,4 @@
-// MX tensors and groups.
+// Quantized tensors and groups.
 
 #include <cstdint>
 #include <optional>
@@ -8,12 +8,44 @@
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/proptest/fault_injection/arguments.h"
 #include "stridewise/proptest/fault_injection/scenarios.h"
+#include "stridewise/proptest/generators/block_formats.h"
+#include "stridewise/proptest/generators/enums.h"
 
 namespace stridewise::proptest {
 namespace {
 
 using enum MxDirection;
 using enum OperandRole;
+
+// NVFP4, FP8 and the scale search, which measure before they write, and the views of their results.
+void QuantizeToAnyFormat(CallChecker& checker) {
+  const Context& context = checker.context();
+  Source& source = checker.source();
+  const MxOptions options = DrawBlockOptions(source);
+  const MxDirection direction = source.PickFrom(kMxDirections);
+  const MxScaleLayout layout = DrawScaleLayout(source, options.format());
+  const Tensor values = Input(checker, MxSizes(checker), WideFloat(checker));
+  SW_TRY(checker, LargestMagnitudes(context, values));
+  const std::optional<MxTensor> mx =
+      SW_TRY(checker, QuantizeMx(context, values, options, direction, layout));
+  if (!mx) return;
+  checker.Watch(*mx);
+  MxOptions again = options;
+  if (checker.DrawInvalid()) {
+    again.recipe =
+        source.Pick({MxRecipe::kTorchao, MxRecipe::kDeepSeek, MxRecipe::kCompressedTensors});
+    again.rounding = source.Pick({MxRounding::kRceil, MxRounding::kSearch, MxRounding::kEven});
+    again.amax = source.Pick({0.0F, 1.0F, -1.0F});
+  }
+  SW_TRY(checker, RequantizeMx(context, *mx, again, direction, layout));
+  const int64_t dim = Int(checker, 0);
+  const int64_t start = Int(checker, 0);
+  SW_TRY(checker, mx->Narrow(dim, start, 0));
+  if (mx->data.rank() < 3 && !checker.DrawInvalid()) return;
+  const int64_t length = Int(checker, 1);
+  SW_TRY(checker, mx->Split(length, dim));
+  if (mx->data.sizes()[0] > 0) SW_TRY(checker, mx->Select(dim, start));
+}
 
 void Quantize(CallChecker& checker) {
   const Context& context = checker.context();
@@ -30,6 +62,7 @@ void Quantize(CallChecker& checker) {
     const MxTensor out = Mx(checker, kOutput, sizes, form);
     SW_TRY(checker, QuantizeMxInto(context, out, values, form.options));
   }
+  if (checker.source().Bool()) QuantizeToAnyFormat(checker);
 }
 
 void Dequantize(CallChecker& checker) {

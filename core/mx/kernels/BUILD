@@ -34,6 +34,7 @@ sw_library(
         "encode-inl.h",
         "kernels.h",
         "matrices.h",
+        "maxima-inl.h",
         "reference.h",
         "rows.h",
         "runs.h",

@@ -1,4 +1,5 @@
-// Decodes elements under any scale, by a multiply in float32. E2M1 is first widened to E4M3.
+// Decodes elements under any scale, by a multiply in float32 or by a table. E2M1 is first widened
+// to E4M3.
 
 #include <algorithm>
 #include <cstddef>
@@ -67,10 +68,65 @@ void DecodeRun(std::byte* values, const std::byte* codes, int64_t count, RunFact
   }
 }
 
+// To bfloat16, along rows, in a third of the instructions. Away from the ends of the range,
+// rounding a product depends only on the element's mantissa, of kBits. So each block has a table of
+// what each mantissa adds to the element's bits, as an MX scale would.
+template <typename Element, int kBits>
+void DecodeByTables(std::byte* values, const std::byte* codes, int64_t count,
+                    RunFactors multipliers, bool stream) {
+  using Decoder = MxDecoder<Element>;
+  constexpr int kEntries = 1 << kBits;
+  constexpr int64_t kScreened = 4 * kStep;
+  constexpr int64_t kShortest = kBits == 1 ? kNvFp4.block.cols : kScreened;
+  constexpr uint32_t kLeast = 27U << 23;  // 2^-100, and then the distance to 2^100.
+  constexpr uint32_t kRange = 200U << 23;
+  alignas(64) int16_t tables[kRun / kShortest * kEntries + 8];
+  const int64_t blocks = ((count - 1) >> multipliers.shift) + 1;
+  uint32_t furthest = 0;
+  for (int64_t block = 0; block < blocks; ++block) {
+    const float multiplier = multipliers.each[block];
+    furthest = std::max(furthest, BitsOf(multiplier) - kLeast);
+    for (int m = 0; m < kEntries; ++m) {
+      const uint32_t bits = BitsOf(multiplier * (1 + static_cast<float>(m) / kEntries));
+      tables[block * kEntries + m] = static_cast<int16_t>(
+          ShiftRightToEven(bits, 16) - (m << (7 - kBits)) - (Element::kBias << 7));
+    }
+  }
+  std::fill_n(tables + blocks * kEntries, 8, 0);
+  // The two bytes of a table's first entry. A wide vector reaches into the next block's table.
+  const Halves first = hn::Add(
+      Half(0x0100),
+      hn::IfThenElseZero(hn::Ge(hn::Iota(HalfTag(), 0), Half(kShortest)), Half(0x0202 * kEntries)));
+
+  for (int64_t done = 0; done < count; done += kScreened) {
+    std::byte* to = values + done * sizeof(BFloat16);
+    const int64_t length = std::min(kScreened, count - done);
+    if (furthest > kRange || length < kScreened ||
+        (kBits > 1 && !Decoder::template AllPlain<kScreened>(codes + done))) {
+      DecodeRun<BFloat16, Element, false>(to, codes + done, length, multipliers.From(done), stream);
+      continue;
+    }
+    const int16_t* own = tables + (done >> multipliers.shift) * kEntries;
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kScreened; i += kHalfLanes) {
+      const Halves placed = Decoder::Load(codes + done + i);
+      const Halves mantissa = hn::And(hn::ShiftRight<7 - kBits>(placed), Half(kEntries - 1));
+      const Halves added =
+          hn::TableLookupBytes(hn::LoadDup128(HalfTag(), own + i / kShortest * kEntries),
+                               hn::MulAdd(mantissa, Half(0x0202), first));
+      StoreBytes(Decoder::Plain(placed, added), to + i * sizeof(BFloat16), stream);
+    }
+  }
+}
+
 void DecodeBlocksImpl(OutputTile values, InputTile codes, MxElement element, const BlockTile& tile,
                       const float* multipliers, Stores stores, int64_t ahead) {
   const auto decode = VisitMxValueType(tile.dtype, [&]<typename Value>() {
     const bool each = tile.col_shift == 0;
+    if (std::is_same_v<Value, BFloat16> && !each && HWY_IS_LITTLE_ENDIAN) {
+      if (element == MxElement::kE2M1) return &DecodeByTables<Float8E4M3, 1>;
+      if (element == MxElement::kE4M3) return &DecodeByTables<Float8E4M3, 3>;
+    }
     if (element == MxElement::kE5M2) {
       return each ? &DecodeRun<Value, Float8E5M2, true> : &DecodeRun<Value, Float8E5M2, false>;
     }

@@ -1,5 +1,5 @@
-// The largest magnitude of each block. Magnitudes order as their bits do, so values stay integers
-// of their own width until a block is done.
+// The largest magnitude of each block. Values stay integers of their own width until a block is
+// done.
 
 #include <algorithm>
 #include <cstddef>
@@ -15,6 +15,7 @@
 
 #include "hwy/highway.h"
 #include "stridewise/core/mx/kernels/encode-inl.h"
+#include "stridewise/core/mx/kernels/maxima-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::HWY_NAMESPACE {
@@ -31,11 +32,18 @@ class Maxima {
     for (int64_t row = 0; row < tile.shape.rows; ++row) {
       uint32_t* to = maxima + tile.RowStart(row);
       const std::byte* from = values.at(row, 0);
-      if (length == kShort) {
-        OfShortBlocks(to, from, cols);
+      if (length <= kMxBlockSize) {
+        (length == kMxBlockSize ? OfShortBlocks<kMxBlockSize>
+                                : OfShortBlocks<kNvFp4.block.cols>)(to, from, cols);
         continue;
       }
-      for (int64_t col = 0; col < cols; col += length, ++to) {
+      int64_t col = 0;
+      constexpr int64_t kLong = kBlock1x128.cols;
+      for (; length == kLong && cols - col >= kFewest * kLong;
+           col += kFewest * kLong, to += kFewest) {
+        RaiseFew(to, BlockMaxima<kLong, kFewest>(D(), from + col * kSize));
+      }
+      for (; col < cols; col += length, ++to) {
         *to = std::max(*to, OfRun(from + col * kSize, std::min(length, cols - col), prefetcher));
       }
     }
@@ -47,13 +55,11 @@ class Maxima {
   using D = hn::ScalableTag<Lane>;
   using V = hn::Vec<D>;
   static constexpr int64_t kLanes = hn::MaxLanes(D());
-  static constexpr int64_t kShort = 16;
+  static constexpr int64_t kFewest = 16 / kSize;  // The lanes of the narrowest vector.
   // Prefetchers follow no more than about 16 rows side by side.
   static constexpr int64_t kBandRows = 8;
 
-  static HWY_INLINE V Load(const std::byte* from) {
-    return hn::And(LoadBytes(D(), from), hn::Set(D(), hwy::LimitsMax<Lane>()));
-  }
+  static HWY_INLINE V Load(const std::byte* from) { return LoadMagnitudes(D(), from); }
 
   // Fewer than kLanes, and then zeros.
   static HWY_NOINLINE V LoadFew(const std::byte* from, int64_t count) {
@@ -63,34 +69,33 @@ class Maxima {
   }
 
   // Raises one entry for each lane.
-  static HWY_INLINE void RaiseEach(uint32_t* maxima, V magnitudes) {
+  template <class Magnitudes>
+  static HWY_INLINE void RaiseEach(uint32_t* maxima, Magnitudes magnitudes) {
     alignas(64) std::byte bytes[kVectorBytes];
     StoreBytes(magnitudes, bytes);
-    for (int64_t i = 0; i < kLanes; i += kFloatLanes) {
+    for (size_t i = 0; i < hn::MaxLanes(hn::DFromV<Magnitudes>()); i += kFloatLanes) {
       auto* entries = reinterpret_cast<std::byte*>(maxima + i);
       const auto bits = hn::BitCast(WordTag(), LoadValues<Value>(bytes + i * kSize));
       StoreBytes(hn::Max(bits, LoadBytes(WordTag(), entries)), entries);
     }
   }
 
-  // Shrinks kVectors vectors into one, keeping the blocks in order. Each level halves two vectors
-  // into one, so no lane is wasted on a horizontal reduction.
-  template <int64_t kVectors>
-  static HWY_INLINE V Fold(const std::byte* from) {
-    if constexpr (kVectors == 1) {
-      return Load(from);
+  // Raises kFewest entries, from what BlockMaxima gives for that many blocks.
+  template <class Part>
+  static HWY_INLINE void RaiseFew(uint32_t* maxima, Part candidates) {
+    const hn::Half<hn::DFromV<Part>> half;
+    if constexpr (hn::MaxLanes(half) >= kFewest) {
+      RaiseFew(maxima, hn::Max(hn::LowerHalf(half, candidates), hn::UpperHalf(half, candidates)));
     } else {
-      constexpr size_t kUnit = std::min<size_t>(8, kShort / kVectors * kSize);
-      const hn::Repartition<hwy::UnsignedFromSize<kUnit>, D> units;
-      const auto a = hn::BitCast(units, Fold<kVectors / 2>(from));
-      const auto b = hn::BitCast(units, Fold<kVectors / 2>(from + kVectors / 2 * kVectorBytes));
-      return hn::Max(hn::BitCast(D(), hn::ConcatEven(units, b, a)),
-                     hn::BitCast(D(), hn::ConcatOdd(units, b, a)));
+      RaiseEach(maxima, hn::ZeroExtendResizeBitCast(D(), hn::DFromV<Part>(), candidates));
     }
   }
 
+  template <int64_t kShort>
   static void OfShortBlocks(uint32_t* maxima, const std::byte* values, int64_t count) {
-    constexpr int64_t kGroup = kShort * kLanes;
+    const hn::CappedTag<Lane, kShort> d;
+    constexpr int64_t kBlocks = std::min(kLanes, kShort);
+    constexpr int64_t kGroup = kShort * kBlocks;
     alignas(64) std::byte padded[kGroup * kSize];
     for (int64_t done = 0; done < count; done += kGroup) {
       const std::byte* from = values + done * kSize;
@@ -98,7 +103,7 @@ class Maxima {
         std::memset(padded, 0, sizeof(padded));
         from = static_cast<std::byte*>(std::memcpy(padded, from, (count - done) * kSize));
       }
-      RaiseEach(maxima + done / kShort, Fold<kShort>(from));
+      RaiseEach(maxima + done / kShort, BlockMaxima<kShort, kBlocks>(d, from));
     }
   }
 

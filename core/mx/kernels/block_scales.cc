@@ -19,9 +19,11 @@ HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::HWY_NAMESPACE {
 namespace {
 
+namespace hn = hwy::HWY_NAMESPACE;
+
 template <typename Stored, typename Rule>
-void Choose(const Rule rule, const uint32_t* HWY_RESTRICT maxima, int64_t count,
-            std::byte* HWY_RESTRICT scales, float* HWY_RESTRICT factors) {
+HWY_FLATTEN void Choose(const Rule rule, const uint32_t* HWY_RESTRICT maxima, int64_t count,
+                        std::byte* HWY_RESTRICT scales, float* HWY_RESTRICT factors) {
   for (int64_t i = 0; i < count; ++i) {
     const BlockScale scale = rule.Choose(FloatFromBits(maxima[i]));
     StoreUnaligned(scales + i * sizeof(Stored), static_cast<Stored>(scale.bits));
@@ -29,8 +31,10 @@ void Choose(const Rule rule, const uint32_t* HWY_RESTRICT maxima, int64_t count,
   }
 }
 
-bool ChooseScalesImpl(const RuleInputs& inputs, const uint32_t* maxima, int64_t count,
-                      std::byte* scales, float* factors) {
+Factors ChooseScalesImpl(const RuleInputs& inputs, const uint32_t* maxima, int64_t count,
+                         std::byte* scales, float* factors) {
+  uint32_t largest = 0;
+  for (int64_t i = 0; i < count; ++i) largest = std::max(largest, maxima[i]);
   bool divides = false;
   VisitScaleRule(inputs.options, inputs.value_dtype, inputs.amax,
                  [&]<typename Rule>(const Rule& rule) HWY_ATTR {
@@ -42,7 +46,7 @@ bool ChooseScalesImpl(const RuleInputs& inputs, const uint32_t* maxima, int64_t 
                    }
                    Choose<uint8_t>(rule, maxima, count, scales, factors);
                  });
-  return divides;
+  return {factors, divides, largest < kFloatInfinityBits && inputs.options.amax == 0};
 }
 
 // A search takes this many blocks side by side.
@@ -51,21 +55,29 @@ constexpr int64_t kLanes = 64;
 template <bool kDivides>
 HWY_NOINLINE void SumErrors(const float* HWY_RESTRICT values, int64_t length,
                             const float* HWY_RESTRICT factors, int32_t* HWY_RESTRICT sums) {
-  std::fill_n(sums, kLanes, 0);
+  // Each pass over the rows keeps its sums in two vectors.
+  constexpr int64_t kWidth = 2 * HWY_LANES(float);
   HWY_UNROLL(1)
-  for (int64_t row = 0; row < length; ++row, values += kLanes) {
-    for (int64_t i = 0; i < kLanes; ++i) {
-      sums[i] += E2M1Error(ApplyFactor(values[i], factors[i], kDivides));
+  for (int64_t first = 0; first < kLanes; first += kWidth) {
+    int32_t part[kWidth] = {};
+    HWY_UNROLL(1)
+    for (int64_t row = 0; row < length; ++row) {
+      for (int64_t i = 0; i < kWidth; ++i) {
+        part[i] +=
+            E2M1Error(ApplyFactor(values[row * kLanes + first + i], factors[first + i], kDivides));
+      }
     }
+    std::copy_n(part, kWidth, sums + first);
   }
 }
 
-// `scales` and `factors` have kLanes entries.
+// `scales` and `factors` have kLanes entries, and are aligned.
 template <typename Rule>
-void Search(const Rule rule, const float* values, int64_t length, uint32_t* HWY_RESTRICT scales,
-            float* HWY_RESTRICT factors) {
+HWY_FLATTEN void Search(const Rule rule, const float* values, int64_t length,
+                        uint32_t* HWY_RESTRICT scales, float* HWY_RESTRICT factors) {
   alignas(64) uint32_t chosen[kLanes];
-  alignas(64) float least[kLanes] = {};
+  alignas(64) float least[kLanes];
+  std::fill_n(least, kLanes, hwy::HighestValue<float>());
   std::copy_n(scales, kLanes, chosen);
   HWY_UNROLL(1)
   for (int n = 0; n < Rule::kCandidates; ++n) {
@@ -80,12 +92,19 @@ void Search(const Rule rule, const float* values, int64_t length, uint32_t* HWY_
       weights[i] = candidate.weight;
     }
     (rule.divides() ? SumErrors<true> : SumErrors<false>)(values, length, tried, sums);
-    for (int64_t i = 0; i < kLanes; ++i) {
-      const float error = static_cast<float>(sums[i]) * weights[i];
-      const bool better = n == 0 || error < least[i];
-      least[i] = better ? error : least[i];
-      scales[i] = better ? codes[i] : scales[i];
-      factors[i] = better ? tried[i] : factors[i];
+    const hn::ScalableTag<float> d;
+    const hn::RebindToUnsigned<decltype(d)> du;
+    for (int64_t i = 0; i < kLanes; i += HWY_LANES(float)) {
+      const auto sum = hn::ConvertTo(d, hn::Load(hn::RebindToSigned<decltype(d)>(), sums + i));
+      const auto error = hn::Mul(sum, hn::Load(d, weights + i));
+      const auto better = hn::Lt(error, hn::Load(d, least + i));
+      const auto keep = [&](auto tag, auto* best, auto candidate) HWY_ATTR {
+        const auto before = hn::Load(tag, best + i);
+        hn::Store(hn::IfThenElse(hn::RebindMask(tag, better), candidate, before), tag, best + i);
+      };
+      keep(d, least, error);
+      keep(du, scales, hn::Load(du, codes + i));
+      keep(d, factors, hn::Load(d, tried + i));
     }
   }
 }
@@ -128,8 +147,8 @@ namespace stridewise::cpu {
 HWY_EXPORT(ChooseScalesImpl);
 HWY_EXPORT(SearchScalesImpl);
 
-bool ChooseScales(const RuleInputs& rule, const uint32_t* maxima, int64_t count, std::byte* scales,
-                  float* factors) {
+Factors ChooseScales(const RuleInputs& rule, const uint32_t* maxima, int64_t count,
+                     std::byte* scales, float* factors) {
   return HWY_DYNAMIC_DISPATCH(ChooseScalesImpl)(rule, maxima, count, scales, factors);
 }
 

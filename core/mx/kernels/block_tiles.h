@@ -17,7 +17,8 @@ namespace stridewise::cpu {
 // An array with an entry for each block may be read this far past its last one, to no effect.
 inline constexpr int64_t kBlockSlack = 32;
 
-// The elements of a tile, and their blocks. The tile starts on a block, or lies within one.
+// The elements of a tile, and their blocks. The tile starts on a block, or lies within one. If each
+// column has a block of its own, it is only one block high.
 struct BlockTile {
   // Where a row's entries start in an array that has one for each block.
   int64_t RowStart(int64_t row) const { return (row >> row_shift) * stride; }
@@ -39,19 +40,20 @@ struct RuleInputs {
   float amax;
 };
 
-// Writes the packed scales and the factors of `count` blocks. Returns whether the factors divide.
-bool ChooseScales(const RuleInputs& rule, const uint32_t* maxima, int64_t count, std::byte* scales,
-                  float* factors);
+struct Factors {
+  const float* each;
+  bool divide;
+  bool in_range;  // Whether they leave no NaN, and no 8-bit element beyond its last binade.
+};
+
+// Writes the packed scales and the factors of `count` blocks.
+Factors ChooseScales(const RuleInputs& rule, const uint32_t* maxima, int64_t count,
+                     std::byte* scales, float* factors);
 
 // Replaces the chosen scales of a 4-bit format with the best nearby ones. Each column of `values`,
 // which may have any strides, is a block.
 void SearchScales(const RuleInputs& rule, InputTile values, TileShape shape, std::byte* scales,
                   float* factors);
-
-struct Factors {
-  const float* each;
-  bool divide;
-};
 
 // Meanwhile it prefetches the values that lie `ahead` bytes on.
 void EncodeBlocks(OutputTile codes, MxElement element, InputTile values, const BlockTile& tile,

@@ -162,7 +162,7 @@ void QuantizeBand(const RuleInputs& rule, const QuantizeMatrix& matrix, MxDirect
   } else {
     FindMaxima(matrix, band, maxima);
   }
-  const bool divide = ChooseScales(rule, maxima, count, scales, factors);
+  const Factors chosen = ChooseScales(rule, maxima, count, scales, factors);
   std::fill_n(factors + count, kBlockSlack, 1.0F);
 
   const int64_t ahead = band.Ahead(matrix.row_stride, 8 * ElementSize(rule.value_dtype));
@@ -176,7 +176,7 @@ void QuantizeBand(const RuleInputs& rule, const QuantizeMatrix& matrix, MxDirect
       EncodeBlocks(
           codes, options.element, values,
           Merged(tile, values.row_stride, codes.row_stride, MxElementsPerByte(options.element)),
-          {factors + entry, divide}, how, ahead);
+          {factors + entry, chosen.divide, chosen.in_range}, how, ahead);
     });
   });
   if (one_block && !first) return;

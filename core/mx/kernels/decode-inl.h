@@ -59,6 +59,14 @@ class MxDecoder {
     Bytes largest_;
   };
 
+  template <int64_t kCount>
+  static HWY_INLINE bool AllPlain(const std::byte* codes) {
+    Screen screen;
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kCount; i += kVectorBytes) screen.Add(LoadBytes(ByteTag(), codes + i));
+    return screen.AllPlain();
+  }
+
   // These two put codes where a bfloat16 has its mantissa, with copies of the sign above them.
   static HWY_INLINE Halves Load(const std::byte* codes) {
     const auto bytes = LoadBytes(hn::Rebind<int8_t, HalfTag>(), codes);

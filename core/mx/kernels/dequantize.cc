@@ -79,16 +79,6 @@ HWY_INLINE void StoreAs(Halves bf16, std::byte* to, bool stream) {
 constexpr int64_t kPlainBlocks = 4;
 constexpr int64_t kPlainElements = kPlainBlocks * kMxBlockSize;
 
-template <typename Element>
-HWY_INLINE bool AllPlain(const std::byte* codes) {
-  typename MxDecoder<Element>::Screen screen;
-  HWY_UNROLL(8)
-  for (int64_t i = 0; i < kPlainElements; i += kVectorBytes) {
-    screen.Add(LoadBytes(ByteTag(), codes + i));
-  }
-  return screen.AllPlain();
-}
-
 template <typename Value, typename Element, MxDirection kDirection>
 void DequantizeRow(std::byte* values, const std::byte* codes, const std::byte* scales,
                    int64_t steps, bool stream) {
@@ -114,7 +104,7 @@ void DequantizeRow(std::byte* values, const std::byte* codes, const std::byte* s
     }
     if (blocks == kPlainBlocks &&
         (all_normal || Decoder::StaysNormal(scale, kPlainBlocks * kScaleBytes)) &&
-        (kPairs || AllPlain<Wide>(from))) {
+        (kPairs || Decoder::template AllPlain<kPlainElements>(from))) {
       HWY_UNROLL(8)
       for (int64_t i = 0; i < kPlainElements; i += kHalfLanes) {
         StoreAs<Value>(

@@ -49,13 +49,6 @@ HWY_INLINE Floats LoadValues(const std::byte* from) {
 
 // The bfloat16 bits of two vectors, with the last one set if any that were dropped was.
 HWY_INLINE Halves RoundToOdd(Floats lower, Floats upper) {
-  if constexpr (kVectorBytes == 64) {  // Where each half of the lanes is one shuffle away.
-    const hn::RebindToUnsigned<HalfTag> d;
-    const auto a = hn::BitCast(d, lower);
-    const auto b = hn::BitCast(d, upper);
-    return hn::BitCast(
-        HalfTag(), hn::Or(hn::ConcatOdd(d, b, a), hn::Min(hn::ConcatEven(d, b, a), hn::Set(d, 1))));
-  }
   // The sum carries into bit 16 unless the low half is zero.
   const auto round = [](Floats floats) HWY_ATTR {
     const auto bits = hn::BitCast(WordTag(), floats);

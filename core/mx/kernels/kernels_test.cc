@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <numeric>
+#include <random>
 #include <set>
 #include <vector>
 
@@ -140,6 +141,29 @@ TEST(MxKernels, ThoseCompiledForMxRefuseAnotherFormatByName) {
   RaggedMxArgs ragged{};
   ragged.options = other;
   EXPECT_THAT(context.Run(kRaggedMxKernel, ragged), refusal);
+}
+
+// Larger than a strip of any kind, which no case of a property is in both dimensions.
+TEST(BlockKernels, MatchTheReferenceAcrossStrips) {
+  std::mt19937 random(1);
+  std::vector<float> values(int64_t{144} * 2192);
+  for (float& value : values) value = std::cauchy_distribution<float>()(random);
+  const Tensor floats = Ok(FromValues<float>(TestContext(), {144, 2192}, values));
+  const Tensor wide = Ok(Cast(TestContext(), floats, kBFloat16));
+  for (const BlockFormat& format : {kNvFp4, Fp8Format(kBlock1x128), Fp8Format(kBlock128x128),
+                                    Fp8Format(kBlockRow), Fp8Format(kBlockMatrix)}) {
+    for (const Tensor& x : {wide, Ok(floats.Transpose(0, 1))}) {
+      ExpectMatchesReference([&](const Context& context) {
+        const auto [rows, columns] = Ok(QuantizeMxBothWays(context, x, MxOptions::For(format)));
+        return std::vector{rows.scales,
+                           rows.data,
+                           columns.scales,
+                           columns.data,
+                           Ok(DequantizeMx(context, rows, kBFloat16)),
+                           Ok(DequantizeMx(context, columns, kBFloat16))};
+      });
+    }
+  }
 }
 
 TEST(MxKernels, QuantizesColumnsAcrossSlabs) {

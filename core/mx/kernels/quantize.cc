@@ -14,6 +14,7 @@
 
 #include "hwy/highway.h"
 #include "stridewise/core/mx/kernels/encode-inl.h"
+#include "stridewise/core/mx/kernels/maxima-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::HWY_NAMESPACE {
@@ -32,35 +33,6 @@ HWY_INLINE const std::byte* AsBf16(const std::byte* values, std::byte (&buffer)[
     StoreBytes(LoadRoundedToOdd<Value>(values + i * sizeof(Value)), buffer + i * kBf16Bytes);
   }
   return buffer;
-}
-
-// Candidates for the largest magnitude of kBlocks blocks: lane i is one for block i % kBlocks. Each
-// level halves two vectors into one, so no lane is wasted on a horizontal reduction, and only the
-// last levels shuffle across 16 bytes.
-template <int64_t kBlocks>
-HWY_INLINE Halves Maxima(const std::byte* bf16) {
-  const HalfTag d;
-  if constexpr (kBlocks == 1) {
-    Halves result = Magnitude(LoadBytes(d, bf16));
-    for (int64_t i = kHalfLanes; i < kMxBlockSize; i += kHalfLanes) {
-      result = hn::Max(result, Magnitude(LoadBytes(d, bf16 + i * kBf16Bytes)));
-    }
-    return result;
-  } else {
-    const Halves a = Maxima<kBlocks / 2>(bf16);
-    const Halves b = Maxima<kBlocks / 2>(bf16 + kBlocks / 2 * kMxBlockSize * kBf16Bytes);
-    if constexpr (kBlocks <= 8) {
-      const hn::Repartition<hwy::UnsignedFromSize<kBlocks>, HalfTag> units;
-      const auto first = hn::BitCast(units, a);
-      const auto second = hn::BitCast(units, b);
-      return hn::Max(hn::BitCast(d, hn::InterleaveLower(units, first, second)),
-                     hn::BitCast(d, hn::InterleaveUpper(units, first, second)));
-    } else if constexpr (kBlocks == 16) {
-      return hn::Max(hn::InterleaveEvenBlocks(d, a, b), hn::InterleaveOddBlocks(d, a, b));
-    } else {
-      return hn::Max(hn::ConcatLowerLower(d, b, a), hn::ConcatUpperUpper(d, b, a));
-    }
-  }
 }
 
 // Quantizes the `shape` elements from (0, col) on, which make one block: a row or a column.
@@ -115,7 +87,7 @@ void QuantizeGroups(std::byte* codes, std::byte* scales, const std::byte* values
 
   for (; groups > 0; --groups) {
     const std::byte* bf16 = AsBf16<Value>(values, narrowed);
-    const Halves maxima = Maxima<kHalfLanes>(bf16);
+    const Halves maxima = BlockMaxima<kMxBlockSize, kHalfLanes>(d, bf16);
     const Halves scale = F::Scales(maxima, carry);
     StoreBytes(hn::DemoteTo(hn::Rebind<uint8_t, HalfTag>(), scale), scales);
     const Halves floor = F::Floors(scale);

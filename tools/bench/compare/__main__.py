@@ -6,11 +6,32 @@ import torch
 
 import stridewise as sw
 
-from . import attention, checkpoint, copies, embedding, experts, flatten, mx, native, report
+from . import (
+    attention,
+    block_formats,
+    checkpoint,
+    copies,
+    embedding,
+    experts,
+    flatten,
+    mx,
+    native,
+    report,
+)
 
 SUITES = {
     module.__name__.rpartition(".")[2]: module.rows
-    for module in (mx, copies, native, flatten, embedding, experts, attention, checkpoint)
+    for module in (
+        mx,
+        block_formats,
+        copies,
+        native,
+        flatten,
+        embedding,
+        experts,
+        attention,
+        checkpoint,
+    )
 }
 
 
