@@ -205,6 +205,19 @@ const SafetensorsFile* SafetensorsCheckpoint::FindShard(std::string_view name) c
   return found == shard_of_.end() ? nullptr : &shards_[found->second];
 }
 
+const SafetensorsEntry* SafetensorsCheckpoint::Find(std::string_view name) const {
+  const SafetensorsFile* shard = FindShard(name);
+  return shard == nullptr ? nullptr : shard->Find(name);
+}
+
+std::vector<const SafetensorsEntry*> SafetensorsCheckpoint::Entries() const {
+  std::vector<const SafetensorsEntry*> entries;
+  for (const SafetensorsFile& shard : shards_) {
+    for (const SafetensorsEntry& entry : shard.entries()) entries.push_back(&entry);
+  }
+  return entries;
+}
+
 absl::StatusOr<Tensor> SafetensorsCheckpoint::Read(std::string_view name) const {
   const SafetensorsFile* shard = FindShard(name);
   if (shard != nullptr) return shard->Read(name);

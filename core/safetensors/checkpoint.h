@@ -18,6 +18,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "stridewise/core/safetensors/entry.h"
 #include "stridewise/core/safetensors/reader.h"
 #include "stridewise/core/tensor/tensor.h"
 
@@ -53,7 +54,13 @@ class SafetensorsCheckpoint {
   // The shard that holds a tensor, or null.
   const SafetensorsFile* FindShard(std::string_view name) const;
 
-  // SafetensorsFile::Read on that shard.
+  // Null if there is none.
+  const SafetensorsEntry* Find(std::string_view name) const;
+
+  // The entries of every shard, in order.
+  std::vector<const SafetensorsEntry*> Entries() const;
+
+  // SafetensorsFile::Read on the shard that holds it.
   absl::StatusOr<Tensor> Read(std::string_view name) const;
 
   // SafetensorsFile::CheckUnchanged on every shard.

@@ -29,6 +29,7 @@ sw_library(
         "//core/base:checked_int",
         "//core/base:dtype",
         "//core/base:status",
+        "//core/checkpoint",
         "//core/cost",
         "//core/cost:device",
         "//core/cost:profile_json",

@@ -1,9 +1,11 @@
 """Checks that transformers computes the same from a quantized model as from its dequantized copy.
 
-    python tools/architectures/sweep.py [--baseline PROGRAM] [--results FILE] [CLASS...]
+    python tools/architectures/sweep.py [--baseline PROGRAM] [--format FORMAT]... [--results FILE]
+                                        [CLASS...]
 
 For each class it saves a tiny random model in bfloat16 and float32, and runs `stridewise quantize`
 in each format, with and without --exclude. Outputs and parameters must be equal to the last bit.
+A model that fuses its experts on loading is also saved with them fused.
 The exit status is 1 if any case has a verdict in capitals.
 """
 
@@ -22,7 +24,7 @@ import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -30,10 +32,13 @@ from typing import Any
 import huggingface_hub
 import torch
 import transformers
+from safetensors import safe_open
 from tiny_models import outputs_of, tiny_model
 from transformers.models.auto import modeling_auto
 
-FORMATS = ("mxfp8", "mxfp4")
+FORMATS = ("mxfp8", "mxfp4", "nvfp4", "fp8", "fp8_row")
+QUANTIZATION_ERROR = 0.3  # Relative to a weight's norm. Four bits give about 0.12.
+REBUILT = re.compile(r"experts\.0\.down_proj\.weight$")
 DTYPES = ("bfloat16", "float32")
 TEXT_TASKS = ("CAUSAL_LM", "MASKED_LM", "SEQ_TO_SEQ_CAUSAL_LM")
 OTHER_TASKS = ("IMAGE_TEXT_TO_TEXT", "SPEECH_SEQ_2_SEQ", "CTC", "IMAGE_CLASSIFICATION")
@@ -85,6 +90,26 @@ def first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {line[:150]}"
 
 
+def is_near(got: torch.Tensor, wanted: torch.Tensor, error: float) -> bool:
+    distance = (got.double() - wanted.double()).norm()
+    return bool(distance <= error * wanted.double().norm())
+
+
+def agrees(got: dict[str, torch.Tensor], wanted: dict[str, torch.Tensor], name: str) -> bool:
+    """Llama 4 holds quantized experts apart, and then adds up their products in another order."""
+    if name.startswith("output ") and any(REBUILT.search(key) for key in got.keys() - wanted):
+        return is_near(got[name], wanted[name], 4 * torch.finfo(wanted[name].dtype).eps)
+    if name not in got and (match := re.fullmatch(r"(.*experts)\.(gate_up|down)_proj", name)):
+        parts = [f"{part}_proj" for part in match[2].split("_")]
+        return all(
+            torch.equal(got.get(f"{match[1]}.{i}.{part}.weight", torch.empty(0)), matrix.T)
+            for i, expert in enumerate(wanted[name])
+            for part, matrix in zip(parts, expert.chunk(len(parts), -1), strict=True)
+        )
+    same_type = name in got and got[name].dtype == wanted[name].dtype
+    return same_type and torch.equal(got[name], wanted[name])
+
+
 @dataclass
 class Subject:
     """A saved model, and the command that is to quantize it."""
@@ -93,6 +118,7 @@ class Subject:
     inputs: dict[str, Any]
     source: Path
     program: str
+    original: dict[str, torch.Tensor] = field(default_factory=dict)  # What `load` gives for it.
 
     def run(self, command: str, source: Path, *flags: str) -> tuple[Path, Any]:
         """The output, and the report or else the error message."""
@@ -121,10 +147,16 @@ class Subject:
     def judge(
         self, quantized: Path, lazily_too: bool = False, **options: Any
     ) -> tuple[Verdict, str]:
-        copy, report = self.run("dequantize", quantized)
+        # transformers decodes NVFP4 by way of bfloat16, as the command says.
+        narrow = "nvfp4-pack" in (quantized / "config.json").read_text()
+        copy, report = self.run("dequantize", quantized, *["--dtype=bfloat16"] * narrow)
         if isinstance(report, str):
             return Verdict.WRONG, report
         wanted = self.load(copy, **options)
+        # Both loads would agree on experts that had been split or transposed wrongly.
+        for name, weight in self.original.items():
+            if "experts" in name and not is_near(wanted[name], weight, QUANTIZATION_ERROR):
+                return Verdict.WRONG, f"{name} is far from the original"
         try:
             loads = {"": self.load(quantized, **options)}
         except Exception as error:
@@ -138,8 +170,7 @@ class Subject:
                 outputs = {name: wanted[name] for name in wanted if name.startswith("output ")}
                 loads["with dequantize=False, "] = got | outputs
         for (how, got), name in itertools.product(loads.items(), wanted):
-            same_type = name in got and got[name].dtype == wanted[name].dtype
-            if not same_type or not torch.equal(got[name], wanted[name]):
+            if not agrees(got, wanted, name):
                 return Verdict.WRONG, f"{how}{name} differs"
         return Verdict.RIGHT, ""
 
@@ -179,11 +210,11 @@ def layer_of(name: str) -> str:
 def check_case(subject: Subject, flags: list[str], baseline: str | None) -> tuple[Case, set[str]]:
     dtype = subject.source.name
     verdict, detail, names = subject.check(
-        flags, lazily_too=dtype == "bfloat16" and "mxfp8" in flags
+        flags, lazily_too=dtype == "bfloat16" and flags[1] in ("mxfp8", "fp8_row")
     )
     case = Case(subject.cls.__name__, " ".join([dtype, *flags]), verdict, detail)
     if baseline:
-        old = Subject(subject.cls, subject.inputs, subject.source, baseline)
+        old = replace(subject, program=baseline)
         output, report = old.run("quantize", subject.source, *flags)
         more = set() if isinstance(report, str) else quantized_names(report)
         if more := more - names if verdict == Verdict.RIGHT else more:
@@ -193,12 +224,27 @@ def check_case(subject: Subject, flags: list[str], baseline: str | None) -> tupl
     return case, names
 
 
+def with_experts_fused(model: Any, subject: Subject) -> Subject | None:
+    """The model as it is in memory, if the usual file has its experts apart and both load."""
+    with safe_open(subject.source / "model.safetensors", "pt") as file:
+        if not any(".experts.0." in name for name in file.keys()):  # noqa: SIM118
+            return None
+    fused = replace(subject, source=subject.source.with_name("fused"))
+    model.save_pretrained(fused.source, save_original_format=False)
+    with contextlib.suppress(Exception):
+        loaded = fused.load(fused.source)
+        if all(torch.equal(loaded[name], value) for name, value in subject.original.items()):
+            return fused
+    return None
+
+
 def check_model(
     name: str,
     program: str = "stridewise",
     baseline: str | None = None,
     dtypes: Sequence[str] = DTYPES,
     exclude: str | None = None,
+    formats: Sequence[str] = FORMATS,
     **options: Any,
 ) -> Iterator[Case]:
     """`exclude` is by default a layer drawn at random. `options` are for the configuration."""
@@ -213,18 +259,22 @@ def check_model(
             subject = Subject(cls, inputs, Path(scratch, dtype), program)
             try:
                 model.to(getattr(torch, dtype)).save_pretrained(subject.source)
-                if any(t.isnan().any() for t in subject.load(subject.source).values()):
+                subject.original = subject.load(subject.source)
+                if any(t.isnan().any() for t in subject.original.values()):
                     raise ValueError("it computes NaN")
             except Exception as error:
                 yield Case(name, dtype, Verdict.NOT_RUN, first_line(error))
                 continue
-            for element in FORMATS:
-                case, names = check_case(subject, ["--format", element], baseline)
+            for form in formats:
+                case, names = check_case(subject, ["--format", form], baseline)
                 yield case
                 if names:
                     pattern = exclude or layer_of(random.Random(name).choice(sorted(names)))
-                    flags = ["--format", element, "--exclude", pattern]
+                    flags = ["--format", form, "--exclude", pattern]
                     yield check_case(subject, flags, baseline)[0]
+            if dtype == "bfloat16" and (fused := with_experts_fused(model, subject)):
+                for form in formats:
+                    yield check_case(fused, ["--format", form], baseline)[0]
 
 
 def main() -> int:
@@ -233,6 +283,7 @@ def main() -> int:
     parser.add_argument("--program", default="stridewise")
     parser.add_argument("--baseline", help="an earlier stridewise, which must do no better")
     parser.add_argument("--dtype", action="append", help="instead of bfloat16 and float32")
+    parser.add_argument("--format", action="append", choices=FORMATS, help="instead of all")
     parser.add_argument("--results", type=Path, help="a file of JSON lines, to add to and resume")
     arguments = parser.parse_args()
 
@@ -243,8 +294,8 @@ def main() -> int:
     for name in arguments.classes or all_classes():
         if name in done:
             continue
-        dtypes = arguments.dtype or DTYPES
-        new = list(check_model(name, arguments.program, arguments.baseline, dtypes))
+        dtypes, formats = arguments.dtype or DTYPES, arguments.format or FORMATS
+        new = list(check_model(name, arguments.program, arguments.baseline, dtypes, None, formats))
         cases += new
         if results:
             with results.open("a") as file:

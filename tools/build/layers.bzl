@@ -18,6 +18,7 @@ _LAYERS = [
     "core/dlpack",
     "core/safetensors",
     "core/mx",
+    "core/checkpoint",
     "core/flatten",
     "core/grouped",
     "core/embedding",

@@ -54,7 +54,7 @@ TEST_F(Cli, ConvertsInPiecesAsTheLibraryDoesAtOnce) {
 TEST_F(Cli, PacksMxfp4) {
   const Tensor weight = Wave({3, 1001, 224}, DType::kFloat32);
   Save("in", {{"a.weight", weight}});
-  Succeed({"quantize", "in", "-o", "q", "--format=mxfp4"});
+  Succeed({"quantize", "in", "-o", "q", "--format=mxfp4", "--rounding=rceil"});
   Succeed({"dequantize", "q", "-o", "back", "--dtype=float32"});
 
   const MxTensor mx = Ok(QuantizeMx(Serial(), weight, {MxElement::kE2M1}));
@@ -66,7 +66,7 @@ TEST_F(Cli, PacksMxfp4) {
   EXPECT_TRUE(Bytes(Load("q", "a.weight_packed")) == Bytes(mx.data));
   EXPECT_TRUE(Bytes(Load("back", "a.weight")) == Bytes(Ok(DequantizeMx(Serial(), mx))));
   ExpectFailure({"quantize", "q", "-o", "x"}, 1, "already quantized");
-  ExpectFailure({"quantize", "in", "-o", "x", "--format=int4"}, 2, "mxfp8 or mxfp4");
+  ExpectFailure({"quantize", "in", "-o", "x", "--format=int4"}, 2, "mxfp8, mxfp4, nvfp4, fp8 or");
   ExpectFailure({"dequantize", "q", "-o", "x", "--format=mxfp4"}, 2, "is for quantize");
 }
 
@@ -165,11 +165,11 @@ TEST_F(Cli, FindsScalesInAnotherShard) {
 TEST_F(Cli, NamesTheCauseOfAFailure) {
   SaveModel();
   Succeed({"quantize", "m/1.safetensors", "-o", "q"});
-  Save("fp8", {{"a.weight", Wave({2, 32}, DType::kFloat8E4M3)}, {"a.weight_scale", Wave({1})}});
+  Save("fp8", {{"a.weight", Wave({2, 32}, DType::kFloat8E4M3)}, {"a.weight_scale", Wave({3})}});
   ExpectFailure({"inspect", "absent"}, 1, "absent: cannot open: No such file");
   ExpectFailure({"quantize", "q", "-o", "x"}, 1, "already quantized");
   ExpectFailure({"dequantize", "m", "-o", "x"}, 1, "not quantized");
-  ExpectFailure({"dequantize", "fp8", "-o", "x"}, 1, "not as MXFP8");
+  ExpectFailure({"dequantize", "fp8", "-o", "x"}, 1, "not in a form that dequantize reads");
   ExpectFailure({"dequantize", "q", "-o", "absent/x"}, 1, "No such file");
   ExpectFailure({"dequantize", "q", "-o", "m"}, 1, "is a folder");
   ExpectFailure({"quantize", "m", "-o", "x.safetensors"}, 1, "the output is a folder too");

@@ -4,20 +4,20 @@ import json
 import random
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
 import torch
 import transformers
 from safetensors.torch import save_file
-from sweep import Subject, Verdict, check_model, text_classes
+from sweep import FORMATS, Subject, Verdict, check_model, text_classes
 from tiny_models import tiny_model
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 ROOT = Path(__file__).parents[3]
 SAMPLE = random.Random(0).sample(text_classes(), 6)
+MX = ["mxfp8", "mxfp4"]
 HARD = {
     "GraniteMoeForCausalLM": {},  # Its experts are renamed, and their scales would not be.
     "JetMoeForCausalLM": {},  # Its experts are 3-D weights of a class of its own.
@@ -43,23 +43,42 @@ def saved(name, folder):
 
 @pytest.mark.parametrize("name", HARD)
 def test_a_hard_model_equals_its_dequantized_copy(name):
-    cases = list(check_model(name, **HARD[name]))
+    cases = list(check_model(name, formats=MX, **HARD[name]))
     assert len(cases) >= 4
     assert [case for case in cases if case.verdict != Verdict.RIGHT] == []
 
 
 @pytest.mark.parametrize("name", SAMPLE)
 def test_a_sampled_model_is_right_or_the_command_says_what_works(name):
-    cases = list(check_model(name))
+    cases = list(check_model(name, formats=random.Random(name).sample(FORMATS, 3)))
     assert len(cases) >= 4
     sound = (Verdict.RIGHT, Verdict.COPIED, Verdict.WARNED)
     assert [case for case in cases if case.verdict not in sound] == []
 
 
-def test_experts_load_in_mxfp4_and_the_command_says_so():
+def test_the_command_says_in_which_formats_experts_load():
     cases = list(check_model("MixtralForCausalLM", dtypes=["bfloat16"], exclude="experts"))
-    assert Counter(case.verdict for case in cases) == {Verdict.WARNED: 1, Verdict.RIGHT: 3}
-    assert "--format mxfp4" in cases[0].detail
+    assert len(cases) == 15
+    warned = [case for case in cases if case.verdict != Verdict.RIGHT]
+    assert {case.verdict for case in warned} == {Verdict.WARNED}
+    assert [case.flags for case in warned] == [
+        "bfloat16 --format mxfp8",
+        "bfloat16 --format nvfp4",
+        "fused --format nvfp4",
+    ]
+    assert all("--format mxfp4 or --format fp8_row" in case.detail for case in warned)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("GptOssForCausalLM", "mxfp4"), ("Llama4ForCausalLM", "nvfp4"), ("Llama4ForCausalLM", "fp8")],
+)
+def test_fused_experts_load_in_the_form_of_their_architecture(tmp_path, name, form):
+    subject = saved(name, tmp_path)
+    subject.original = subject.load(subject.source)
+    verdict, detail, names = subject.check(["--format", form])
+    assert verdict == Verdict.RIGHT, detail
+    assert any(".experts." in name for name in names)
 
 
 def test_gpt2_is_quantized_only_on_request(tmp_path):

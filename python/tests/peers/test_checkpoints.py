@@ -152,7 +152,8 @@ def test_mxfp4_has_torchaos_bytes_and_the_reported_error(tmp_path):
     weight = torch.randn(3, 700, 544) * torch.logspace(-4, 2, 700)[:, None]
     save_file({"a.weight": weight}, tmp_path / "in")
 
-    report = stridewise("quantize", tmp_path / "in", "-o", tmp_path / "out", "--format", "mxfp4")
+    flags = ["--format", "mxfp4", "--rounding", "rceil"]
+    report = stridewise("quantize", tmp_path / "in", "-o", tmp_path / "out", *flags)
     stridewise("dequantize", tmp_path / "out", "-o", tmp_path / "back", "--dtype", "float32")
 
     out = load_file(tmp_path / "out")
@@ -164,23 +165,25 @@ def test_mxfp4_has_torchaos_bytes_and_the_reported_error(tmp_path):
     assert report["tensors"][0]["relative_error"] == pytest.approx(relative, rel=1e-4)
 
 
-def test_an_mxfp4_folder_loads_through_compressed_tensors(tmp_path):
+@pytest.mark.parametrize("form", ["mxfp4", "nvfp4", "fp8", "fp8_row"])
+def test_a_folder_in_another_format_loads_through_compressed_tensors(tmp_path, form):
     torch.manual_seed(0)
     config = LlamaConfig(
         vocab_size=100,
-        hidden_size=64,
-        intermediate_size=72,
+        hidden_size=160,
+        intermediate_size=264,
         num_hidden_layers=2,
         num_attention_heads=4,
     )
-    source, quantized, restored = tmp_path / "source", tmp_path / "mxfp4", tmp_path / "restored"
+    source, quantized, restored = tmp_path / "source", tmp_path / form, tmp_path / "restored"
     model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
     model.save_pretrained(source, max_shard_size="30KB")
 
-    stridewise("quantize", source, "-o", quantized, "--format", "mxfp4")
+    stridewise("quantize", source, "-o", quantized, "--format", form)
     stridewise("dequantize", quantized, "-o", restored)
 
-    assert sum(name.endswith("_packed") for name in load_folder(quantized)) == 12
+    scaled = sum(name.endswith(".weight_scale") for name in load_folder(quantized))
+    assert scaled == (14 if "fp8" in form else 12)  # Only FP8 has short blocks.
     theirs = AutoModelForCausalLM.from_pretrained(quantized)
     ours = AutoModelForCausalLM.from_pretrained(restored)
     assert torch.equal(theirs(PROMPT).logits, ours(PROMPT).logits)

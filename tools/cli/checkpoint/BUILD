@@ -26,22 +26,35 @@ sw_library(
     visibility = [":__subpackages__"],
     deps = [
         "//core/base:dtype",
+        "//core/base:status",
+        "//core/mx",
         "//core/numeric",
+        "//core/ops",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
     ],
 )
 
 _PARTS = [
+    "boxes",
+    "experts",
+    "formats",
     "loader",
+    "loader_warnings",
     "names",
     "quantization_config",
     "quantized_tensors",
     "selection",
+    "stored_weight",
     "value_types",
 ]
 
 sw_library(
     name = "checkpoint",
-    srcs = [part + ".cc" for part in _PARTS],
+    srcs = [part + ".cc" for part in _PARTS] + [
+        "block_weight.cc",
+        "integer_weight.cc",
+    ],
     hdrs = [part + ".h" for part in _PARTS],
     cold = True,
     visibility = [
@@ -54,16 +67,22 @@ sw_library(
         ":value_range",
         "//core/base:dtype",
         "//core/base:status",
+        "//core/checkpoint",
         "//core/internal:json",
         "//core/internal:json_writer",
+        "//core/layout",
+        "//core/memory",
         "//core/mx",
         "//core/numeric",
         "//core/ops",
         "//core/safetensors",
+        "//core/tensor",
         "//tools/support:interrupt",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/types:span",
     ],
 )
 

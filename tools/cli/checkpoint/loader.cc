@@ -118,6 +118,7 @@ std::string WithoutIndices(std::string_view name) {
 std::optional<Loader> Loader::For(const ModelConfig& config) {
   const std::unique_ptr<Loader> loader = Make(config, "", 0);
   if (loader == nullptr) return std::nullopt;
+  loader->gpt_oss_ = config.StringOf("model_type") == "gpt_oss";
   return std::move(*loader);
 }
 
@@ -183,7 +184,11 @@ void Loader::Place(const ModelClass& model, std::string_view parameter, const st
   if (found != architecture_.kinds.end()) {
     destination.kind = WorseOf(destination.kind, found->second);
   }
-  if (ModuleOf(parameter)) destination.modules.insert(Join(path, module));
+  if (ModuleOf(parameter)) {
+    destination.modules.insert(Join(path, module));
+  } else {
+    destination.parameters.insert(Join(path, parameter));
+  }
 }
 
 std::set<std::string> Loader::OptionalModules() const {

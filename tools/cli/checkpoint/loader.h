@@ -43,6 +43,8 @@ struct Destination {
   bool needed_unpacked = false;  // See Architecture::needs.
   // The names of the modules whose `weight` it becomes.
   std::set<std::string> modules = {};
+  // The names of the other parameters that it becomes, such as those of fused experts.
+  std::set<std::string> parameters = {};
 };
 
 class Loader {
@@ -62,6 +64,9 @@ class Loader {
 
   // See Architecture::demands.
   std::vector<std::string_view> Demands() const;
+
+  // Whether it is gpt-oss, whose experts have a quantized form of their own.
+  bool IsGptOss() const { return gpt_oss_; }
 
   // See Architecture::parts.
   const std::vector<std::string_view>& parts() const { return architecture_.parts; }
@@ -83,6 +88,7 @@ class Loader {
 
   Architecture architecture_;
   int depth_;
+  bool gpt_oss_ = false;
   std::map<std::string_view, std::unique_ptr<Loader>> nested_;  // By key. Null if unknown.
 };
 

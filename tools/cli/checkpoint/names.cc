@@ -7,6 +7,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
 
 namespace stridewise::cli {
 namespace {
@@ -32,11 +35,43 @@ std::optional<std::string_view> ModuleOf(std::string_view tensor_name) {
   return tensor_name.substr(0, tensor_name.size() - kSuffix.size());
 }
 
-std::string UnpackedName(std::string_view name) {
-  return std::string(name.ends_with(".weight_packed") ? name.substr(0, name.rfind('_')) : name);
+std::string_view OwnerOf(std::string_view name) { return name.substr(0, name.rfind('.') + 1); }
+std::string_view LeafOf(std::string_view name) { return name.substr(OwnerOf(name).size()); }
+
+std::string ScaleName(std::string_view weight_name) { return absl::StrCat(weight_name, "_scale"); }
+
+std::string JoinedName(std::string_view weight_name) {
+  // Each projection, and the first of those that it is joined to.
+  constexpr std::pair<std::string_view, std::string_view> kJoined[] = {
+      {"k_proj", "q_proj"},
+      {"v_proj", "q_proj"},
+      {"key", "query"},
+      {"value", "query"},
+      {"wk", "wq"},
+      {"wv", "wq"},
+      {"k", "q"},
+      {"v", "q"},
+      {"up_proj", "gate_proj"},
+      {"w3", "w1"},
+      {"fc3", "fc1"},
+      {"kv_a_proj_with_mqa", "q_a_proj"},
+      {"wkv_a", "wq_a"},
+      {"wkv", "wq_a"},
+      {"in_proj_z", "in_proj_qkv"},
+      {"in_proj_a", "in_proj_b"}};
+  const std::string_view module = ModuleOf(weight_name).value_or("");
+  for (const auto& [projection, first] : kJoined) {
+    if (LeafOf(module) == projection) return absl::StrCat(OwnerOf(module), first, ".weight");
+  }
+  return std::string(weight_name);
 }
 
-std::string ScaleName(std::string_view weight_name) { return UnpackedName(weight_name) + "_scale"; }
+bool DescribesActivations(std::string_view leaf) {
+  constexpr std::string_view kLeaves[] = {"activation_scale",  "input_global_scale", "input_scale",
+                                          "input_scale_ub",    "input_zero_point",   "output_scale",
+                                          "output_zero_point", "qscale_act"};
+  return std::ranges::count(kLeaves, leaf) > 0;
+}
 
 LayerType LayerTypeOf(std::string_view module) {
   if (MatchesAny(kHeadModules, module) || std::ranges::count(kTopLevelHeadModules, module) > 0) {

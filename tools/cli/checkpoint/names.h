@@ -25,11 +25,19 @@ inline constexpr std::array kTopLevelHeadModules = {"output", "output_projection
 // NAME for "NAME.weight", else nothing.
 std::optional<std::string_view> ModuleOf(std::string_view tensor_name);
 
-// "NAME.weight" for "NAME.weight_packed", and any other name as it is.
-std::string UnpackedName(std::string_view name);
+// A name up to and with its last dot, and the rest.
+std::string_view OwnerOf(std::string_view name);
+std::string_view LeafOf(std::string_view name);
 
-// "NAME.weight_scale" for "NAME.weight" and "NAME.weight_packed".
+// "NAME.weight_scale" for "NAME.weight".
 std::string ScaleName(std::string_view weight_name);
+
+// The same for all weights that a serving engine joins into one matrix, such as those of q_proj,
+// k_proj and v_proj in one layer, and different for all others.
+std::string JoinedName(std::string_view weight_name);
+
+// Whether the tensor of a quantized module with this last part is for its input or output.
+bool DescribesActivations(std::string_view leaf);
 
 LayerType LayerTypeOf(std::string_view module);
 

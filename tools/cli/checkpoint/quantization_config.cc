@@ -7,11 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/internal/json_writer.h"
+#include "stridewise/tools/cli/checkpoint/experts.h"
 #include "stridewise/tools/cli/checkpoint/names.h"
 
 namespace stridewise::cli {
@@ -25,22 +25,30 @@ constexpr char kFormerKey[] = "compression_config";
 constexpr char kMlxKey[] = "quantization";
 
 // The name that compressed-tensors gives the format.
-std::string FormatOf(const BlockFormat& format) {
-  return absl::StrCat(format, format.elements_per_byte() > 1 ? "-pack" : "", "-quantized");
+const char* FormatOf(const BlockFormat& format) {
+  if (!format.microscaled()) return "float-quantized";
+  if (format.has_tensor_scale()) return "nvfp4-pack-quantized";
+  return format == kMxFp4 ? "mxfp4-pack-quantized" : "mxfp8-quantized";
 }
 
 // Weights only: activations stay in the model's own type.
 Json Group(const BlockFormat& format, const Names& targets) {
-  return {{"format", FormatOf(format)},
-          {"targets", targets},
-          {"weights",
-           {{"num_bits", 8 / format.elements_per_byte()},
-            {"type", "float"},
-            {"strategy", "group"},
-            {"group_size", format.block.cols},
-            {"symmetric", true},
-            {"dynamic", false},
-            {"scale_dtype", "torch.uint8"}}}};
+  Json weights = {{"num_bits", 8 / format.elements_per_byte()}, {"type", "float"}};
+  if (format.microscaled()) {
+    weights["strategy"] = format.has_tensor_scale() ? "tensor_group" : "group";
+    weights["group_size"] = format.block.cols;
+  } else if (format.block == kBlockRow) {
+    weights["strategy"] = "channel";
+  } else {
+    weights["strategy"] = "block";
+    weights["block_structure"] = {format.block.rows, format.block.cols};
+  }
+  weights["symmetric"] = true;
+  weights["dynamic"] = false;
+  if (format.microscaled()) {
+    weights["scale_dtype"] = IsMx(format) ? "torch.uint8" : "torch.float8_e4m3fn";
+  }
+  return {{"format", FormatOf(format)}, {"targets", targets}, {"weights", weights}};
 }
 
 // transformers matches the names of the loaded model, and loaders such as vLLM those of the file.
@@ -75,7 +83,19 @@ Names UsualHeads(const Names& quantized) {
   return patterns;
 }
 
+Json DescribeGptOss(const Selection& selection) {
+  Names left = {"lm_head"};
+  for (const Choice& choice : selection.choices) {
+    if (choice.quantized()) continue;
+    if (choice.entry->sizes.size() == 2) left.merge(NamesOf(choice));
+    const std::string& name = choice.entry->name;
+    if (IsFusedExperts(*choice.entry)) left.insert(name.substr(0, name.rfind('.')));
+  }
+  return {{"quant_method", "mxfp4"}, {"dequantize", true}, {"modules_to_not_convert", left}};
+}
+
 Json Describe(const Selection& selection) {
+  if (selection.gpt_oss) return DescribeGptOss(selection);
   Names targets = {"Linear"};
   Names quantized;
   Names ignore;
@@ -83,8 +103,9 @@ Json Describe(const Selection& selection) {
     if (choice.quantized()) {
       quantized.merge(NamesOf(choice));
       const bool embedding =
-          selection.loader ? choice.destination.kind == ModuleKind::kEmbedding
-                           : LayerTypeOf(*ModuleOf(choice.entry->name)) == LayerType::kEmbedding;
+          selection.loader
+              ? choice.destination.kind == ModuleKind::kEmbedding
+              : LayerTypeOf(ModuleOf(choice.entry->name).value_or("")) == LayerType::kEmbedding;
       if (embedding) targets.merge(NamesOf(choice));
     } else if (choice.entry->sizes.size() == 2 || choice.destination.scales == Scales::kLost) {
       ignore.merge(NamesOf(choice));
@@ -95,10 +116,12 @@ Json Describe(const Selection& selection) {
   std::erase_if(ignore, [&](const std::string& name) { return quantized.contains(name); });
 
   Json groups = {{"group_0", Group(selection.format, targets)}};
-  if (selection.format == kMxFp4 && selection.LeavesExpertsAsTheyAre()) {
-    // transformers' decoder for MXFP4 experts drops a weight that has no scales, and the one for
-    // MXFP8 passes it on. A target that mentions experts selects the decoder. This one matches
-    // nothing.
+  const bool packed = selection.format.elements_per_byte() > 1;
+  if ((packed && selection.LeavesExpertsAsTheyAre()) ||
+      (selection.format.has_tensor_scale() && selection.Quantizes(Scales::kStacked))) {
+    // transformers' decoder for 4-bit experts drops a weight that has no scales, and silently
+    // leaves out a tensor scale. The one for MXFP8 passes on the first and fails on the second. A
+    // target that mentions experts selects the decoder. This one matches nothing.
     groups["plain_experts"] = Group(kMxFp8, {"re:(?!)experts"});
   }
   return {{"quant_method", "compressed-tensors"},
@@ -144,6 +167,16 @@ absl::Status CheckNotQuantized(const ModelConfig& config) {
     if (config.ObjectOf(key)) return InvalidArgument("already quantized: it has a ", key);
   }
   return absl::OkStatus();
+}
+
+bool IsCompressedTensors(const ModelConfig& config) {
+  for (const auto& part : {std::optional(config), config.ObjectOf("text_config")}) {
+    for (const char* key : {kKey, kFormerKey}) {
+      const std::optional<ModelConfig> scheme = part ? part->ObjectOf(key) : std::nullopt;
+      if (scheme && scheme->StringOf("quant_method") == "compressed-tensors") return true;
+    }
+  }
+  return false;
 }
 
 void AddQuantizationConfig(const Selection& selection, ModelConfig& config) {

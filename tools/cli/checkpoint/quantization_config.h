@@ -12,8 +12,12 @@ namespace stridewise::cli {
 // InvalidArgument if the model is described as quantized.
 absl::Status CheckNotQuantized(const ModelConfig& config);
 
-// Describes the selection in compressed-tensors' terms. Does nothing if nothing is quantized.
+// Describes the selection in compressed-tensors' terms, or in gpt-oss's. Does nothing if nothing is
+// quantized.
 void AddQuantizationConfig(const Selection& selection, ModelConfig& config);
+
+// Whether the model, or a part of it, is described in compressed-tensors' terms.
+bool IsCompressedTensors(const ModelConfig& config);
 
 // Removes what describes quantized weights. What applies to plain weights too, such as a rotation
 // of the activations or a quantized key-value cache, stays.

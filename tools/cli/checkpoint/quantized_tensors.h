@@ -1,37 +1,24 @@
-// Recognises the tensors of a checkpoint that are quantized, from the headers alone.
+// Tells from the headers alone whether a checkpoint has quantized tensors, in whatever format.
 
 #ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_QUANTIZED_TENSORS_H_
 #define STRIDEWISE_TOOLS_CLI_CHECKPOINT_QUANTIZED_TENSORS_H_
 
-#include <optional>
-#include <string_view>
+#include <set>
 #include <vector>
 
-#include "stridewise/core/numeric/block_format.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/entry.h"
 
 namespace stridewise::cli {
 
-// Null if there is none.
-const SafetensorsEntry* FindEntry(const SafetensorsCheckpoint& checkpoint, std::string_view name);
-
-// The entries of every shard, in order.
-std::vector<const SafetensorsEntry*> EntriesOf(const SafetensorsCheckpoint& checkpoint);
-
 // Whether its type is BF16, F16 or F32.
 bool HoldsValues(const SafetensorsEntry& entry);
 
-// The format, if `entry` is the data of an MX weight in compressed-tensors' naming.
-std::optional<BlockFormat> MxWeightFormat(const SafetensorsCheckpoint& checkpoint,
-                                          const SafetensorsEntry& entry);
-
-// Whether it holds the scales of such a weight.
-bool IsMxScale(const SafetensorsCheckpoint& checkpoint, const SafetensorsEntry& entry);
-
 // The weights that are quantized in any format and naming. Formats differ in their names but agree
 // in their shape: a matrix of narrow codes, beside a tensor that is called a scale or the like.
-std::vector<const SafetensorsEntry*> QuantizedWeights(const SafetensorsCheckpoint& checkpoint);
+// The tensors in `known` count as plain ones.
+std::vector<const SafetensorsEntry*> QuantizedWeights(
+    const SafetensorsCheckpoint& checkpoint, const std::set<const SafetensorsEntry*>& known = {});
 
 }  // namespace stridewise::cli
 

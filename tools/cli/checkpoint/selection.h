@@ -7,6 +7,7 @@
 #ifndef STRIDEWISE_TOOLS_CLI_CHECKPOINT_SELECTION_H_
 #define STRIDEWISE_TOOLS_CLI_CHECKPOINT_SELECTION_H_
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@
 #include "stridewise/core/numeric/block_format.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/entry.h"
+#include "stridewise/tools/cli/checkpoint/experts.h"
+#include "stridewise/tools/cli/checkpoint/formats.h"
 #include "stridewise/tools/cli/checkpoint/loader.h"
 #include "stridewise/tools/cli/checkpoint/model_config.h"
 
@@ -23,15 +26,17 @@ namespace stridewise::cli {
 
 struct Request {
   BlockFormat format = kMxFp8;
+  std::optional<Rounding> rounding = std::nullopt;
   std::vector<std::string> include = {};
   std::vector<std::string> exclude = {};
   bool trust_names = false;  // Take each weight for a Linear's, whatever will load it.
 };
 
 struct Choice {
-  const SafetensorsEntry* entry;  // Belongs to the checkpoint.
+  const SafetensorsEntry* entry;  // Belongs to the checkpoint, or is the matrix of `expert`.
   Destination destination;
   const char* reason = nullptr;  // Why it stays as it is. Null if it is quantized.
+  std::shared_ptr<const Expert> expert = nullptr;  // If it is split off a fused tensor.
 
   bool quantized() const { return reason == nullptr; }
 };
@@ -43,13 +48,26 @@ struct Selection {
   std::optional<Loader> loader = std::nullopt;
   // Whether transformers is to decode each weight as it reads it. See Loader::CanDecodeOnLoad.
   bool decode_on_load = true;
-  std::vector<Choice> choices = {};  // One for each tensor, in the order of the shards.
+  // Whether the output is in gpt-oss's own form, where only the fused experts are quantized, and
+  // each is transposed first. Otherwise it is in compressed-tensors'.
+  bool gpt_oss = false;
+  Rounding rounding = Rounding::kRceil;
+  std::vector<Choice> choices = {};  // One for each tensor to write, in the order of the shards.
   std::vector<std::string> warnings = {};
 
   bool QuantizesAnything() const;
+  bool Quantizes(Scales scales) const;
 
   // Whether a weight that stays as it is passes through the loader's decoder for experts.
   bool LeavesExpertsAsTheyAre() const;
+
+  // Whether transformers loads the model, in `as`, if the weights are decoded at its first
+  // call: in any type, and in the model's own.
+  bool LoadsLazily(const BlockFormat& as) const;
+  bool CanDecodeLazily(const BlockFormat& as) const;
+
+  // Whether transformers would round scales that are no powers of two.
+  bool RoundsScales() const;
 };
 
 // `config` is the folder's config.json, if there is one. InvalidArgument if it is not known how the

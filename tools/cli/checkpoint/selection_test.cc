@@ -106,6 +106,20 @@ TEST_F(Quantize, SaysWhatWorksWhereTheLoaderFallsShort) {
   EXPECT_THAT(Run().err, HasSubstr("float16 once it is quantized. It loads this with dtype="));
 }
 
+// Without the second group it would load, and leave out each expert's tensor scale.
+TEST_F(Quantize, MakesTheLoaderFailOnNvfp4Experts) {
+  SaveFolder(R"({"model_type": "mixtral"})", {"layers.0.block_sparse_moe.experts.0.w1"});
+  EXPECT_THAT(Run({"--format=nvfp4"}).err, HasSubstr("raises an error on NVFP4 experts"));
+  EXPECT_THAT(ReadFile("q/config.json"), HasSubstr("plain_experts"));
+  EXPECT_EQ(Run({"--format=fp8_row"}).err, "");
+}
+
+TEST_F(Quantize, TakesPowersOfTwoWhereTheLoaderWouldRoundScales) {
+  SaveFolder(R"({"model_type": "t5", "torch_dtype": "float16"})", {"encoder.block.0.q"});
+  EXPECT_THAT(Run({"--format=fp8"}).out, HasSubstr("to fp8 (rceil)"));
+  EXPECT_THAT(Run({"--format=fp8", "--rounding=nearest"}).err, HasSubstr("rounds the scales"));
+}
+
 TEST_F(Quantize, RefusesWhatAnUnknownLoaderWouldRead) {
   const std::pair<const char*, const char*> cases[] = {
       {R"({"model_type": "homemade"})", "\"homemade\" is not among the known architectures"},
@@ -118,8 +132,7 @@ TEST_F(Quantize, RefusesWhatAnUnknownLoaderWouldRead) {
   }
   Save("lora", {{"unet.to_q.lora_B.weight", Wave({2, 32})}});
   ExpectFailure({"quantize", "lora", "-o", "q"}, 1, "it is an adapter");
-  Save("m/model.safetensors",
-       {{"model.layers.0.feed_forward.experts.down_proj", Wave({2, 2, 32})}});
+  Save("m/model.safetensors", {{"model.layers.0.feed_forward.experts.down_proj", Wave({2, 32})}});
   WriteFile("m/config.json", R"({"model_type": "llama4_text"})");
   EXPECT_THAT(Run().err, HasSubstr("down_proj\" in any checkpoint that is quantized"));
   EXPECT_THAT(ListFiles(), ElementsAre("lora", "m"));
@@ -163,7 +176,7 @@ TEST_F(Quantize, RefusesInputThatIsQuantizedInAnyNaming) {
     tensors.emplace_back("plain.weight", values);
     Save("in", tensors);
     ExpectFailure({"quantize", "in", "-o", "q", "--trust-names"}, 1, "already quantized");
-    ExpectFailure({"dequantize", "in", "-o", "q"}, 1, "is quantized, but not as MXFP8");
+    ExpectFailure({"dequantize", "in", "-o", "q"}, 1, "is quantized, but not in a form");
   }
   SaveFolder(R"({"quantization": {"bits": 4}})", {"fc"});
   EXPECT_THAT(Run().err, HasSubstr("already quantized: it has a quantization"));

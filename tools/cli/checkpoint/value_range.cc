@@ -7,6 +7,8 @@
 #include <cstring>
 #include <limits>
 
+#include "stridewise/core/base/status.h"
+#include "stridewise/core/numeric/bits.h"
 #include "stridewise/core/numeric/small_float.h"
 
 namespace stridewise::cli {
@@ -18,18 +20,19 @@ constexpr int kScaleBias = 127;
 struct Range {
   int step;
   int edge;
+  int mantissa_bits = 0;
 };
 
 template <typename Float>
 constexpr Range RangeOf() {
-  return {1 - Float::kBias - Float::kMantissaBits, Float::kMaxExponent + 1};
+  return {1 - Float::kBias - Float::kMantissaBits, Float::kMaxExponent + 1, Float::kMantissaBits};
 }
 
 Range RangeOf(DType dtype) {
   if (dtype == DType::kBFloat16) return RangeOf<BFloat16>();
   if (dtype == DType::kFloat16) return RangeOf<Float16>();
   using Limits = std::numeric_limits<float>;
-  return {Limits::min_exponent - Limits::digits, Limits::max_exponent};
+  return {Limits::min_exponent - Limits::digits, Limits::max_exponent, Limits::digits - 1};
 }
 
 int ShiftOf(MxElement element, int64_t index) {
@@ -83,7 +86,18 @@ void Decrement(std::byte* at, Bits unit = 1) {
   std::memcpy(at, &bits, sizeof(bits));
 }
 
+void LowerCode(MxElement element, int64_t index, std::byte* codes) {
+  Decrement<uint8_t>(codes + index / MxElementsPerByte(element), 1 << ShiftOf(element, index));
+}
+
 }  // namespace
+
+absl::Status WithMxBlocks(const MxTensor& mx, absl::FunctionRef<void(const MxBlocks&)> use) {
+  SW_ASSIGN_OR_RETURN(const ReadPin codes, mx.data.PinRead());
+  SW_ASSIGN_OR_RETURN(const ReadPin scales, mx.scales.PinRead());
+  use({mx.element(), codes.data(), scales.data(), mx.scales.numel()});
+  return absl::OkStatus();
+}
 
 Misfit FindMisfit(const MxBlocks& blocks, DType dtype) {
   const Range range = RangeOf(dtype);
@@ -100,10 +114,8 @@ Misfit FindMisfit(const MxBlocks& blocks, DType dtype) {
 }
 
 void LowerCodesAtEdge(const MxBlocks& blocks, DType dtype, std::byte* codes) {
-  VisitElementsAtEdge(blocks, dtype, [&](int64_t index) {
-    Decrement<uint8_t>(codes + index / MxElementsPerByte(blocks.element),
-                       1 << ShiftOf(blocks.element, index));
-  });
+  VisitElementsAtEdge(blocks, dtype,
+                      [&](int64_t index) { LowerCode(blocks.element, index, codes); });
 }
 
 void SaturateValuesAtEdge(const MxBlocks& blocks, DType dtype, std::byte* values) {
@@ -111,6 +123,26 @@ void SaturateValuesAtEdge(const MxBlocks& blocks, DType dtype, std::byte* values
     std::byte* value = values + index * ElementSize(dtype);
     dtype == DType::kFloat32 ? Decrement<uint32_t>(value) : Decrement<uint16_t>(value);
   });
+}
+
+double OverflowFrom(DType dtype) {
+  const Range range = RangeOf(dtype);
+  return std::ldexp(1 - std::ldexp(1.0, -range.mantissa_bits - 2), range.edge);
+}
+
+double SmallestNormal(DType dtype) {
+  const Range range = RangeOf(dtype);
+  return std::ldexp(1.0, range.step + range.mantissa_bits);
+}
+
+void LowerOverflowingCodes(const std::byte* decoded, int64_t count, MxElement element, DType dtype,
+                           std::byte* codes) {
+  const double limit = OverflowFrom(dtype);
+  for (int64_t i = 0; i < count; ++i) {
+    if (std::abs(LoadUnaligned<float>(decoded + i * sizeof(float))) >= limit) {
+      LowerCode(element, i, codes);
+    }
+  }
 }
 
 }  // namespace stridewise::cli

@@ -9,17 +9,14 @@
 #include <optional>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "stridewise/core/base/dtype.h"
-#include "stridewise/core/numeric/block_format.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/entry.h"
 #include "stridewise/tools/cli/checkpoint/model_config.h"
-#include "stridewise/tools/cli/checkpoint/value_range.h"
 
 namespace stridewise::cli {
 
-// `name` is NAME.weight in both.
+// `name` is that of the weight that is not quantized.
 void RecordType(const std::string& name, DType dtype, SafetensorsMetadata& metadata);
 std::optional<DType> RecordedType(const std::string& name, const SafetensorsMetadata& metadata);
 
@@ -29,11 +26,6 @@ SafetensorsMetadata WithoutRecordedTypes(SafetensorsMetadata metadata);
 // bfloat16.
 DType TypeOfModel(const SafetensorsCheckpoint& checkpoint,
                   const std::optional<ModelConfig>& config);
-
-// For the whole of the MX weight `data`. Reads its scales, and few of its codes.
-absl::StatusOr<Misfit> FindMisfit(const SafetensorsCheckpoint& checkpoint,
-                                  const SafetensorsEntry& data, const BlockFormat& format,
-                                  DType dtype);
 
 }  // namespace stridewise::cli
 

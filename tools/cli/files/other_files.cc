@@ -42,6 +42,7 @@ const char* WhyLeftOut(const fs::directory_entry& entry, const fs::path& name) {
   if (!entry.is_regular_file(ignored)) return "it is a broken link or a special file";
   if (!name.has_parent_path() && IsOtherFormat(name))
     return "it holds the old weights in another format";
+  if (name == "hf_quant_config.json") return "it describes the old weights";  // ModelOpt's.
   return nullptr;
 }
 

@@ -1,4 +1,5 @@
-load("//tools/build:defs.bzl", "sw_library")
+load("//proptest:defs.bzl", "sw_property")
+load("//tools/build:defs.bzl", "sw_library", "sw_test")
 
 _PARTS = [
     "convert",
@@ -6,7 +7,9 @@ _PARTS = [
     "options",
     "plan",
     "report",
+    "step",
     "transcoder",
+    "worker",
 ]
 
 sw_library(
@@ -18,15 +21,18 @@ sw_library(
         ":deviation",
         "//core/base:dtype",
         "//core/base:status",
+        "//core/checkpoint",
         "//core/internal:files",
         "//core/internal:json",
         "//core/internal:json_writer",
         "//core/internal:text",
         "//core/kernel:thread_pool",
+        "//core/layout",
         "//core/mx",
         "//core/numeric",
         "//core/ops",
         "//core/safetensors",
+        "//core/tensor",
         "//tools/cli/checkpoint",
         "//tools/cli/checkpoint:model_config",
         "//tools/cli/checkpoint:value_range",
@@ -37,6 +43,7 @@ sw_library(
         "//tools/support:table",
         "//tools/support:terminal",
         "//tools/support:user_path",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
@@ -57,5 +64,34 @@ sw_library(
         "//core/mx/kernels:decode",
         "//core/numeric",
         "@highway//:hwy",
+    ],
+)
+
+sw_property(
+    name = "quantized_files_keep_their_values",
+    runs = 400,
+    deps = [
+        "//core/base:status",
+        "//core/checkpoint",
+        "//core/numeric",
+        "//core/ops",
+        "//proptest:generators",
+        "//tools/cli/checkpoint",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_test(
+    name = "commands_test",
+    srcs = [
+        "experts_test.cc",
+        "formats_test.cc",
+    ],
+    deps = [
+        "//core/checkpoint",
+        "//core/mx",
+        "//core/ops",
+        "//tools/cli:cli_fixture",
+        "//tools/cli/checkpoint",
     ],
 )

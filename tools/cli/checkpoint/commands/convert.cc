@@ -10,6 +10,7 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/safetensors/header.h"
 #include "stridewise/tools/cli/checkpoint/commands/model_folder.h"
+#include "stridewise/tools/cli/checkpoint/commands/plan.h"
 #include "stridewise/tools/cli/checkpoint/commands/transcoder.h"
 #include "stridewise/tools/cli/files/output.h"
 
@@ -27,6 +28,15 @@ std::vector<OutputContents::Shard> ShardsOf(const Plan& plan) {
   return shards;
 }
 
+void Rehearse(const Plan& plan, Conversion& result) {
+  for (const Plan::Shard& shard : plan.shards) {
+    for (const Step& step : shard.steps) {
+      result.rows.push_back({step, {}});
+      for (const SafetensorsEntry& entry : OutputsOf(step)) result.output_bytes += *entry.nbytes();
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Conversion> Convert(const Options& options,
@@ -42,17 +52,22 @@ absl::StatusOr<Conversion> Convert(const Options& options,
                                            options, checkpoint, std::move(config)));
   Conversion result;
   result.warnings = plan.warnings;
+  result.rounding = plan.rounding;
   result.input_bytes = TotalBytes(checkpoint);
   if (quantize && !one_file && !plan.config) {
     result.warnings.emplace_back("there is no config.json to tell a loader about the scales");
   }
+  if (options.dry_run) {
+    Rehearse(plan, result);
+    return result;
+  }
 
   const OutputContents contents{.shards = ShardsOf(plan),
                                 .rewritten = RewrittenFiles(checkpoint, plan)};
-  Transcoder transcoder(checkpoint, options.threads);
+  Transcoder transcoder(checkpoint, plan, options.threads);
   const auto fill = [&](size_t shard, SafetensorsWriter& writer) -> absl::Status {
     const std::vector<Step>& steps = plan.shards[shard].steps;
-    SW_ASSIGN_OR_RETURN(const auto deviations, transcoder.WriteShard(steps, writer));
+    SW_ASSIGN_OR_RETURN(const auto deviations, transcoder.WriteShard(shard, writer));
     for (size_t i = 0; i < steps.size(); ++i) result.rows.push_back({steps[i], deviations[i]});
     return absl::OkStatus();
   };

@@ -11,7 +11,8 @@
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/tools/cli/checkpoint/commands/deviation.h"
 #include "stridewise/tools/cli/checkpoint/commands/options.h"
-#include "stridewise/tools/cli/checkpoint/commands/plan.h"
+#include "stridewise/tools/cli/checkpoint/commands/step.h"
+#include "stridewise/tools/cli/checkpoint/formats.h"
 
 namespace stridewise::cli {
 
@@ -19,12 +20,13 @@ namespace stridewise::cli {
 struct Conversion {
   struct Row {
     Step step;
-    Deviation deviation;  // Zero unless the step quantized.
+    Deviation deviation;  // Zero unless the step quantized, and in a dry run.
   };
 
   std::vector<Row> rows;
   std::vector<std::string> warnings;
-  // The sizes of all shards together.
+  Rounding rounding = Rounding::kRceil;
+  // The sizes of all shards together. A dry run leaves out the headers of the output.
   int64_t input_bytes = 0;
   int64_t output_bytes = 0;
   double seconds = 0;

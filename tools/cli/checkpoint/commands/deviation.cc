@@ -24,6 +24,9 @@ namespace simd = cpu::HWY_NAMESPACE;
 // Few enough that sums in float lanes lose little.
 constexpr int64_t kBlocksPerSum = 128;
 
+// Two vectors go to sums of their own, so that neither waits for the other's additions.
+constexpr int64_t kPair = 2 * simd::kFloatLanes;
+
 using HalfTag = hn::Rebind<int16_t, simd::FloatTag>;
 
 // The hardware's conversions. simd::LoadFloats takes twice as long, to give a NaN its exact bits.
@@ -50,35 +53,99 @@ HWY_INLINE simd::Floats LoadCodes(const std::byte* from) {
   return hn::Mul(Widen<Float16>(halves), hn::Set(simd::FloatTag(), 256.0F));
 }
 
+// Squares are summed in a unit near the largest value, where they neither overflow nor vanish.
+class Sums {
+ public:
+  explicit HWY_INLINE Sums(float unit)
+      : unit_(unit),
+        per_unit_(hn::Set(simd::FloatTag(), 1 / unit)),
+        squared_error_(hn::Zero(simd::FloatTag())),
+        squared_signal_(squared_error_),
+        max_error_(squared_error_) {}
+
+  HWY_INLINE void Add(simd::Floats value, simd::Floats decoded) {
+    const auto error = hn::AbsDiff(value, decoded);
+    const auto error_units = hn::Mul(error, per_unit_);
+    const auto value_units = hn::Mul(value, per_unit_);
+    squared_error_ = hn::MulAdd(error_units, error_units, squared_error_);
+    squared_signal_ = hn::MulAdd(value_units, value_units, squared_signal_);
+    max_error_ = hn::Max(max_error_, error);
+  }
+
+  HWY_INLINE Deviation Total() const {
+    const simd::FloatTag d;
+    const double squared_unit = double{unit_} * unit_;
+    return {hn::ReduceSum(d, squared_error_) * squared_unit,
+            hn::ReduceSum(d, squared_signal_) * squared_unit, hn::ReduceMax(d, max_error_)};
+  }
+
+ private:
+  float unit_;
+  simd::Floats per_unit_;
+  simd::Floats squared_error_;
+  simd::Floats squared_signal_;
+  simd::Floats max_error_;
+};
+
 template <typename Value>
 Deviation MeasureBlocks(const std::byte* values, const std::byte* codes, const std::byte* scales,
                         int64_t blocks) {
-  // Squares are summed in units of the largest scale, where they neither overflow nor vanish.
   uint8_t largest = 0;
   for (int64_t i = 0; i < blocks; ++i) largest = std::max(largest, static_cast<uint8_t>(scales[i]));
-  const float unit = Float8E8M0{largest}.ToFloat();
-
-  const simd::FloatTag d;
-  const auto per_unit = hn::Set(d, 1 / unit);
-  auto squared_error = hn::Zero(d);
-  auto squared_signal = hn::Zero(d);
-  auto max_error = hn::Zero(d);
+  Sums even(Float8E8M0{largest}.ToFloat());
+  Sums odd = even;
   for (int64_t block = 0; block < blocks; ++block) {
-    const auto scale = hn::Set(d, LoadUnaligned<Float8E8M0>(scales + block).ToFloat());
-    for (int64_t lane = 0; lane < kMxBlockSize; lane += simd::kFloatLanes) {
-      const int64_t i = block * kMxBlockSize + lane;
-      const auto value = LoadValues<Value>(values + i * sizeof(Value));
-      const auto error = hn::AbsDiff(value, hn::Mul(LoadCodes(codes + i), scale));
-      const auto error_units = hn::Mul(error, per_unit);
-      const auto value_units = hn::Mul(value, per_unit);
-      squared_error = hn::MulAdd(error_units, error_units, squared_error);
-      squared_signal = hn::MulAdd(value_units, value_units, squared_signal);
-      max_error = hn::Max(max_error, error);
+    const auto scale =
+        hn::Set(simd::FloatTag(), LoadUnaligned<Float8E8M0>(scales + block).ToFloat());
+    const auto add = [&](Sums& sums, int64_t i) HWY_ATTR {
+      sums.Add(LoadValues<Value>(values + i * sizeof(Value)), hn::Mul(LoadCodes(codes + i), scale));
+    };
+    for (int64_t lane = 0; lane < kMxBlockSize; lane += kPair) {
+      add(even, block * kMxBlockSize + lane);
+      add(odd, block * kMxBlockSize + lane + simd::kFloatLanes);
     }
   }
-  const double squared_unit = double{unit} * unit;
-  return {hn::ReduceSum(d, squared_error) * squared_unit,
-          hn::ReduceSum(d, squared_signal) * squared_unit, hn::ReduceMax(d, max_error)};
+  return even.Total() += odd.Total();
+}
+
+// `count` is a multiple of kPair.
+template <typename Value>
+Deviation CompareInUnit(const std::byte* values, const std::byte* decoded, int64_t count,
+                        float unit) {
+  Sums even(unit);
+  Sums odd = even;
+  const auto add = [&](Sums& sums, int64_t i) HWY_ATTR {
+    sums.Add(LoadValues<Value>(values + i * sizeof(Value)),
+             LoadValues<float>(decoded + i * sizeof(float)));
+  };
+  for (int64_t i = 0; i < count; i += kPair) {
+    add(even, i);
+    add(odd, i + simd::kFloatLanes);
+  }
+  return even.Total() += odd.Total();
+}
+
+Deviation CompareValuesImpl(const std::byte* values, DType value_dtype, const std::byte* decoded,
+                            int64_t count) {
+  const auto in_unit =
+      cpu::VisitMxValueType(value_dtype, []<typename Value>() { return &CompareInUnit<Value>; });
+  // The unit 1 suits all but extreme values, which take a second pass.
+  const auto compare = [&](const std::byte* a, const std::byte* b, int64_t length) {
+    const Deviation first = in_unit(a, b, length, 1);
+    if (first.squared_signal < 0x1p-80) return in_unit(a, b, length, 0x1p-90F);
+    return first.squared_signal > 0x1p100 ? in_unit(a, b, length, 0x1p75F) : first;
+  };
+  const int64_t size = ElementSize(value_dtype);
+  const int64_t whole = count - count % kPair;
+  constexpr int64_t kRun = kBlocksPerSum * kMxBlockSize;
+  Deviation total;
+  for (int64_t i = 0; i < whole; i += kRun) {
+    total += compare(values + i * size, decoded + i * sizeof(float), std::min(kRun, whole - i));
+  }
+  std::byte last[2][kPair * sizeof(float)] = {};
+  std::copy(values + whole * size, values + count * size, last[0]);
+  std::copy(decoded + whole * sizeof(float), decoded + count * sizeof(float), last[1]);
+  return total += compare(last[0], last[1], kPair);
 }
 
 Deviation MeasureDeviationImpl(const std::byte* values, DType value_dtype, const std::byte* codes,
@@ -110,6 +177,12 @@ HWY_AFTER_NAMESPACE();
 namespace stridewise::cli {
 
 HWY_EXPORT(MeasureDeviationImpl);
+HWY_EXPORT(CompareValuesImpl);
+
+Deviation CompareValues(const std::byte* values, DType value_dtype, const std::byte* decoded,
+                        int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(CompareValuesImpl)(values, value_dtype, decoded, count);
+}
 
 Deviation MeasureDeviation(const std::byte* values, DType value_dtype, const std::byte* codes,
                            MxElement element, const std::byte* scales, int64_t blocks) {

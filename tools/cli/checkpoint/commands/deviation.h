@@ -41,6 +41,10 @@ struct Deviation {
 Deviation MeasureDeviation(const std::byte* values, DType value_dtype, const std::byte* codes,
                            MxElement element, const std::byte* scales, int64_t blocks);
 
+// The same for any format, given `count` float32 values that were `decoded` from it.
+Deviation CompareValues(const std::byte* values, DType value_dtype, const std::byte* decoded,
+                        int64_t count);
+
 }  // namespace stridewise::cli
 
 #endif  // STRIDEWISE_TOOLS_CLI_CHECKPOINT_COMMANDS_DEVIATION_H_

@@ -13,29 +13,42 @@
 
 namespace stridewise::cli {
 
-const char kUsage[] = R"(Inspects safetensors checkpoints and converts them to and from MX formats.
+const char kUsage[] = R"(Inspects safetensors checkpoints, and quantizes and dequantizes them.
 
 Usage:
   stridewise inspect INPUT
-  stridewise quantize INPUT -o OUTPUT [--format FORMAT]
+  stridewise quantize INPUT -o OUTPUT [--format FORMAT] [--rounding RULE]
                       [--include PATTERN]... [--exclude PATTERN]...
-                      [--trust-names]
-  stridewise dequantize INPUT -o OUTPUT [--dtype TYPE]
+                      [--trust-names] [--dry-run]
+  stridewise dequantize INPUT -o OUTPUT [--dtype TYPE] [--dry-run]
 
 To rank the ways to shard a layer instead, see `stridewise estimate --help`.
 To check a CUDA program without a GPU, see `stridewise cuda-check --help`.
 
 INPUT is a .safetensors file or a model folder, and OUTPUT is of the same kind.
 
-quantize turns each 2-D or 3-D float NAME.weight whose last size is a multiple
-of 32 into NAME.weight (F8_E4M3) and NAME.weight_scale (U8), as
-compressed-tensors expects. Embeddings, norms, routers and the output head pass
-through, and so does a weight of a model folder that transformers would misread.
+quantize turns each 2-D or 3-D float NAME.weight, and fused experts, into codes
+and scales as compressed-tensors expects, or as gpt-oss does. Embeddings, norms,
+routers and the output head pass through, and so does a weight of a model folder
+that transformers would misread.
+
+dequantize reads MXFP8, MXFP4, NVFP4, and FP8 with a scale for each tensor, row,
+or block of 128 x 128 or 1 x 128, as compressed-tensors, ModelOpt, DeepSeek,
+Mistral and gpt-oss store them; and compressed-tensors' int2, int4 and int8.
 
 Options:
   -o, --output OUTPUT    Where to write. It appears complete or not at all.
-      --format FORMAT    mxfp8, the default, or mxfp4, which writes pairs of E2M1
-                         as NAME.weight_packed (U8).
+      --format FORMAT    Which elements share a scale, and the rules for it:
+                           mxfp8    32 in a row  rceil, floor, ceil, even
+                           mxfp4    32 in a row  search, rceil, floor, ceil, even
+                           nvfp4    16 in a row  search, nearest
+                           fp8      128 x 128    nearest, rceil
+                           fp8_row  a whole row  nearest, rceil
+                         The default is mxfp8.
+      --rounding RULE    How a scale is chosen. The first above is the default.
+                         search takes the one with the least error, and rceil
+                         the least power of two under which nothing saturates.
+      --dry-run          Print what would be done, and write nothing. Needs no -o.
       --include PATTERN  Also quantize these embeddings, norms, routers, heads or
                          other layers that are no Linear.
       --exclude PATTERN  Pass these tensors through. Wins over --include.
@@ -76,20 +89,13 @@ absl::StatusOr<DType> ParseValueType(const std::string& word) {
   return InvalidArgument("--dtype must be bfloat16, float16 or float32, not '", word, "'");
 }
 
-absl::StatusOr<BlockFormat> ParseFormat(const std::string& word) {
-  const std::string name = absl::AsciiStrToLower(word);
-  for (const BlockFormat& format : {kMxFp8, kMxFp4}) {
-    if (BlockFormatName(format) == name) return format;
-  }
-  return InvalidArgument("--format must be mxfp8 or mxfp4, not '", word, "'");
-}
-
 absl::Status CheckFlagsFitCommand(const Options& options) {
   if (options.input.empty()) return InvalidArgument("INPUT is missing: name a file or a folder");
   if (options.command == Command::kInspect) {
     if (!options.output.empty())
       return InvalidArgument("inspect writes nothing, so it takes no -o");
-  } else if (options.output.empty()) {
+    if (options.dry_run) return InvalidArgument("--dry-run is for quantize and dequantize");
+  } else if (options.output.empty() && !options.dry_run) {
     return InvalidArgument("-o OUTPUT is missing");
   }
   if (options.command != Command::kQuantize &&
@@ -101,6 +107,10 @@ absl::Status CheckFlagsFitCommand(const Options& options) {
   }
   if (options.command != Command::kQuantize && options.format) {
     return InvalidArgument("--format is for quantize");
+  }
+  if (options.rounding) {
+    if (options.command != Command::kQuantize) return InvalidArgument("--rounding is for quantize");
+    SW_RETURN_IF_ERROR(CheckRounding(options.format.value_or(kMxFp8), *options.rounding));
   }
   if (options.command != Command::kDequantize && options.dtype) {
     return InvalidArgument("--dtype is for dequantize");
@@ -124,10 +134,20 @@ std::vector<support::Flag> FlagsOf(Options& options, bool& version) {
     SW_ASSIGN_OR_RETURN(options.format, ParseFormat(value));
     return absl::OkStatus();
   };
-  return {support::OutputFlag(options.output), support::ThreadsFlag(options.threads),
-          {"--dtype", "TYPE", read_dtype},     {"--exclude", "PATTERN", append_to(options.exclude)},
-          {"--format", "FORMAT", read_format}, {"--include", "PATTERN", append_to(options.include)},
-          {"--json", nullptr, &options.json},  {"--trust-names", nullptr, &options.trust_names},
+  const auto read_rounding = [&options](const char* value) -> absl::Status {
+    SW_ASSIGN_OR_RETURN(options.rounding, ParseRounding(value));
+    return absl::OkStatus();
+  };
+  return {support::OutputFlag(options.output),
+          support::ThreadsFlag(options.threads),
+          {"--dtype", "TYPE", read_dtype},
+          {"--exclude", "PATTERN", append_to(options.exclude)},
+          {"--format", "FORMAT", read_format},
+          {"--include", "PATTERN", append_to(options.include)},
+          {"--json", nullptr, &options.json},
+          {"--trust-names", nullptr, &options.trust_names},
+          {"--dry-run", nullptr, &options.dry_run},
+          {"--rounding", "RULE", read_rounding},
           {"--version", nullptr, &version}};
 }
 

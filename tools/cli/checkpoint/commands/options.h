@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "stridewise/core/base/dtype.h"
 #include "stridewise/core/numeric/block_format.h"
+#include "stridewise/tools/cli/checkpoint/formats.h"
 
 namespace stridewise::cli {
 
@@ -22,12 +23,14 @@ struct Options {
   std::filesystem::path input;
   std::filesystem::path output;
   bool json = false;
+  bool dry_run = false;
   int threads = 0;  // 0 for one on each processor.
   std::vector<std::string> include;
   std::vector<std::string> exclude;
   bool trust_names = false;
   std::optional<DType> dtype;
   std::optional<BlockFormat> format;
+  std::optional<Rounding> rounding;
 };
 
 extern const char kUsage[];

@@ -17,6 +17,8 @@
 #include "absl/strings/str_join.h"
 #include "stridewise/core/internal/json_writer.h"
 #include "stridewise/core/internal/text.h"
+#include "stridewise/tools/cli/checkpoint/formats.h"
+#include "stridewise/tools/cli/checkpoint/names.h"
 #include "stridewise/tools/support/table.h"
 #include "stridewise/tools/support/terminal.h"
 
@@ -100,14 +102,23 @@ void PrintContentsJson(const SafetensorsCheckpoint& checkpoint) {
       {{"files", std::move(files)}, {"tensor_bytes", CountContents(checkpoint).bytes}});
 }
 
-std::string Remark(const Conversion::Row& row) {
+// Says which tensor of fused experts a step's values come from or go into.
+std::string FusedNote(const Step& step) {
+  if (step.split) return absl::StrCat(", from ", LeafOf(step.split->fused.name));
+  return step.joined ? absl::StrCat(", into ", LeafOf(step.joined->fused.name)) : "";
+}
+
+std::string Remark(const Options& options, const Conversion::Row& row) {
   const auto& [step, deviation] = row;
   switch (step.action) {
     case Action::kSkip:
       return absl::StrCat("skipped: ", step.reason);
+    case Action::kRemove:
+      return absl::StrCat("removed: ", step.reason);
     case Action::kDequantize:
-      return "to " + SafetensorsType(step.value_dtype);
+      return absl::StrCat(step.stored->facts().format, " to ", SafetensorsType(step.value_dtype));
     case Action::kQuantize:
+      if (options.dry_run) return absl::StrCat("to ", WordFor(step.format));
       if (!deviation.finite()) return "error not finite";
       return absl::StrFormat("error %.2f%%, max %.3g", 100 * deviation.relative(),
                              deviation.max_error);
@@ -120,25 +131,30 @@ Json SixDigits(double value) {
   return absl::SimpleAtod(absl::StrCat(value), &value) ? internal::JsonNumber(value) : Json();
 }
 
-Json RowAsJson(const Conversion::Row& row) {
+Json RowAsJson(const Options& options, const Conversion::Row& row) {
   const auto& [step, deviation] = row;
   Json object;
   DescribeTensor(*step.source, object);
   switch (step.action) {
     case Action::kSkip:
-      object["action"] = "skipped";
+    case Action::kRemove:
+      object["action"] = step.action == Action::kSkip ? "skipped" : "removed";
       object["reason"] = step.reason;
       break;
     case Action::kDequantize:
       object["action"] = "dequantized";
+      object["format"] = step.stored->facts().format;
       object["to"] = SafetensorsType(step.value_dtype);
       break;
     case Action::kQuantize:
       object["action"] = "quantized";
+      if (options.dry_run) break;
       object["relative_error"] = deviation.finite() ? SixDigits(deviation.relative()) : Json();
       object["max_error"] = deviation.finite() ? SixDigits(deviation.max_error) : Json();
       break;
   }
+  if (const auto& expert = step.split ? step.split : step.joined)
+    object["fused"] = expert->fused.name;
   return object;
 }
 
@@ -180,37 +196,55 @@ void PrintConversionText(const Options& options, const Conversion& conversion) {
   int64_t converted = 0;
   Deviation overall;
   for (const Conversion::Row& row : conversion.rows) {
-    absl::PrintF("%s", table.Format(TensorRow(*row.step.source, Remark(row))));
-    if (row.step.action != Action::kSkip) ++converted;
+    absl::PrintF("%s", table.Format(TensorRow(*row.step.source,
+                                              Remark(options, row) + FusedNote(row.step))));
+    if (row.step.action == Action::kQuantize || row.step.action == Action::kDequantize) ++converted;
     overall += row.deviation;
   }
   const bool quantized = options.command == Command::kQuantize;
-  absl::PrintF("\n%s %d of %s", quantized ? "Quantized" : "Dequantized", converted,
+  const char* done = quantized ? "Quantized" : "Dequantized";
+  const char* planned = quantized ? "Would quantize" : "Would dequantize";
+  absl::PrintF("\n%s %d of %s", options.dry_run ? planned : done, converted,
                Count(std::ssize(conversion.rows), "tensor"));
-  if (quantized && converted > 0 && overall.finite()) {
+  if (quantized && converted > 0) {
+    absl::PrintF(" to %s (%s)", WordFor(options.format.value_or(kMxFp8)),
+                 WordFor(conversion.rounding));
+  }
+  if (quantized && converted > 0 && overall.finite() && !options.dry_run) {
     absl::PrintF(" with a relative RMS error of %.2f%%", 100 * overall.relative());
   }
   absl::PrintF(".\n");
   if (quantized) PrintIfMostWasSkipped(CountSkipped(conversion));
-  absl::PrintF("Wrote %s: %s to %s in %.2f s, %s/s.\n",
-               internal::Printable(options.output.string()),
-               support::FormatBytes(static_cast<double>(conversion.input_bytes)),
-               support::FormatBytes(static_cast<double>(conversion.output_bytes)),
-               conversion.seconds, support::FormatBytes(BytesPerSecond(conversion)));
+  const std::string sizes =
+      absl::StrCat(support::FormatBytes(static_cast<double>(conversion.input_bytes)), " to ",
+                   support::FormatBytes(static_cast<double>(conversion.output_bytes)));
+  if (options.dry_run) {
+    absl::PrintF("Nothing was written. The size would go from %s.\n", sizes);
+    return;
+  }
+  absl::PrintF("Wrote %s: %s in %.2f s, %s/s.\n", internal::Printable(options.output.string()),
+               sizes, conversion.seconds, support::FormatBytes(BytesPerSecond(conversion)));
 }
 
 void PrintConversionJson(const Options& options, const Conversion& conversion) {
   internal::JsonListPrinter tensors(stdout, "tensors");
-  for (const Conversion::Row& row : conversion.rows) tensors.Add(RowAsJson(row));
-  std::move(tensors).Finish(
-      {{"warnings", conversion.warnings},
-       {"input", options.input.string()},
-       {"output", options.output.string()},
-       {"input_bytes", conversion.input_bytes},
-       {"output_bytes", conversion.output_bytes},
-       {"skipped_bytes", CountSkipped(conversion).total},
-       {"seconds", SixDigits(conversion.seconds)},
-       {"bytes_per_second", internal::JsonNumber(std::round(BytesPerSecond(conversion)))}});
+  for (const Conversion::Row& row : conversion.rows) tensors.Add(RowAsJson(options, row));
+  Json rest = {{"warnings", conversion.warnings},
+               {"input", options.input.string()},
+               {"output", options.output.string()},
+               {"input_bytes", conversion.input_bytes},
+               {"output_bytes", conversion.output_bytes},
+               {"skipped_bytes", CountSkipped(conversion).total},
+               {"dry_run", options.dry_run}};
+  if (options.command == Command::kQuantize) {
+    rest["format"] = WordFor(options.format.value_or(kMxFp8));
+    rest["rounding"] = WordFor(conversion.rounding);
+  }
+  if (!options.dry_run) {
+    rest["seconds"] = SixDigits(conversion.seconds);
+    rest["bytes_per_second"] = internal::JsonNumber(std::round(BytesPerSecond(conversion)));
+  }
+  std::move(tensors).Finish(rest);
 }
 
 }  // namespace
