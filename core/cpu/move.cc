@@ -156,9 +156,9 @@ void MoveBlocks(OutputTile dst, InputTile src, TileShape shape, Stores stores) {
     return MoveOneByOne<std::byte[kSize]>(dst, src, shape);
   }
   if (src.col_stride == kSize) return CopyRows(dst, src, shape.rows, shape.cols * kSize, stores);
-  // A transpose goes down strips of whole lines, which keeps the source's streams few.
   const bool transposes = shape.rows > 1 && std::abs(src.row_stride) < std::abs(src.col_stride);
-  const int64_t width = transposes ? 4 * kLine : shape.cols;
+  // As in Transpose, a strip is one line wide. The first and the last take the ragged ends too.
+  const int64_t width = transposes ? kLine : shape.cols;
   const int64_t head = BytesToLine(dst.data) / kSize;
   for (int64_t first = 0, end = head + width; first < shape.cols; first = end, end += width) {
     if (end + kLine > shape.cols) end = shape.cols;

@@ -65,6 +65,7 @@ constexpr Call kCalls[] = {
     SW_CALL(GroupedMmWeightGrad(c, p.Group(), p.Group(), p.Type())),
     SW_CALL(ScaledDotProductAttention(c, p.Square(), p.Square(), p.Square(), p.Square())),
     SW_CALL(QuantizeMx(c, p.Square())),
+    SW_CALL(QuantizeMx(c, p.Square(), MxOptions::For(kNvFp4))),
     SW_CALL(QuantizeMxBothWays(c, p.Square())),
     SW_CALL(QuantizeMxInto(c, p.Mx(), p.Square())),
     SW_CALL(DequantizeMx(c, p.Mx(), p.Type())),
