@@ -41,7 +41,7 @@ TensorVariable CopyOf(nb::handle x) {
     return RunKernel([&](const Context& context) { return Clone(context, shared); });
   } catch (const nb::python_error& error) {
     // A producer may be able to copy what it cannot share, such as a field of a record array.
-    if (!error.matches(PyExc_BufferError)) throw;
+    if (!error.matches(PyExc_BufferError) || !IsOnHost(x)) throw;
     const nb::object capsule = RequestHostCapsule(x, true);
     if (!capsule.is_valid()) throw;
     return Share(capsule);

@@ -78,7 +78,7 @@ def test_only_a_named_device_makes_a_producer_move_its_memory():
             return np.ones(2).__dlpack__(max_version=max_version)
 
     assert sw.from_dlpack(Elsewhere(), device="cpu").tolist() == [1, 1]
-    for options in {}, {"device": "cpu", "copy": False}:
+    for options in {}, {"copy": True}, {"device": "cpu", "copy": False}:
         with pytest.raises(BufferError, match="on a GPU"):
             sw.from_dlpack(Elsewhere(), **options)
     for device in "cuda", torch.device("meta"), (2, 0):
