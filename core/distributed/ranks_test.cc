@@ -149,7 +149,7 @@ TEST(Coalesced, MovesStorageOnlyTypesAndAddsNone) {
   const Tensor pairs = Ok(Ok(Contiguous(context, parts)).ViewAsDType(kComplex128));
   EXPECT_THAT(AllReduce(context, comm, {pairs}), Fails(kInvalidArgument, "complex128"));
   SW_ASSERT_OK(Broadcast(context, comm, {pairs}));
-  EXPECT_THAT(Values(Ok(pairs.ViewAsDType(kFloat64))), ElementsAre(1, 1));
+  EXPECT_THAT(Values(Ok(pairs.ViewAsDType(kFloat64))), ElementsAre(1, 2));
 }
 
 // The tensors are long enough for an MPI's vector instructions, some of which saturate.

@@ -49,6 +49,7 @@ def other_types(side: int) -> Iterator[Case]:
     yield copy_case("transpose_and_cast", x.T, torch.float32)
     yield copy_case("transpose_odd_uint8", x.view(torch.uint8)[1:].T, torch.uint8)
     yield copy_case("transpose_odd_float64", x.view(torch.float64)[1:].T, torch.float64)
+    yield copy_case("transpose_complex128", x.view(torch.complex128).T, torch.complex128)
     yield copy_case("transpose_float64", x.view(torch.float64).T, torch.float64)
 
 

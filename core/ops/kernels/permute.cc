@@ -40,7 +40,7 @@ struct alignas(64) Scratch {
 // Zen 3 streams runs of under four lines at a third of its speed. Longer atoms are read side by
 // side, and prefetchers follow only so many streams.
 int64_t PieceCols(const Permutation& p) {
-  if (p.atom >= 16) return std::max<int64_t>(4, CeilDiv(256, p.atom));
+  if (p.atom > 16) return std::max<int64_t>(4, CeilDiv(256, p.atom));
   if (p.cols.size() * p.atom <= kPieceRowBytes) return p.cols.size();
   return std::min<int64_t>(kPieceRowBytes / p.atom, 256);
 }
@@ -54,8 +54,8 @@ namespace stridewise::cpu::HWY_NAMESPACE {
 namespace {
 
 // Atoms of type T are transposed into a buffer. It holds groups of columns, each 16 bytes wide, as
-// TransposeBlocks leaves them.
-template <typename T>
+// TransposeBlocks leaves them. An atom of 16 bytes is a group by itself, whatever T is.
+template <typename T, int64_t kSize = sizeof(T)>
 class ShortAtoms {
  public:
   // If `rows` do not fill a cache line, the source must have rows before them, which are read too.
@@ -103,9 +103,8 @@ class ShortAtoms {
  private:
   using D = hn::ScalableTag<T>;
 
-  static constexpr int64_t kSize = sizeof(T);
   static constexpr int64_t kLine = kCacheLine / kSize;
-  static constexpr int64_t kLanes = hn::MaxLanes(D());
+  static constexpr int64_t kLanes = kVectorBytes / kSize;
   static constexpr int kGroupCols = 16 / kSize;
 
   // A whole line of each column at once, since columns a power of two apart evict each other.
@@ -131,7 +130,7 @@ class ShortAtoms {
   const int64_t group_bytes_;
 };
 
-// Atoms of 16 bytes or more need no transposing, and go straight from the source.
+// Atoms of more than 16 bytes need no transposing, and go straight from the source.
 class LongAtoms {
  public:
   LongAtoms(Scratch& scratch, const std::byte* src, int64_t rows, int64_t atom)
@@ -223,6 +222,7 @@ void PermuteWith(const Permutation& p, const PermutedTile& tile, Scratch& scratc
   if (p.atom == 2) return Permute<ShortAtoms<uint16_t>>(p, tile, scratch);
   if (p.atom == 4) return Permute<ShortAtoms<uint32_t>>(p, tile, scratch);
   if (p.atom == 8) return Permute<ShortAtoms<uint64_t>>(p, tile, scratch);
+  if (p.atom == 16) return Permute<ShortAtoms<uint64_t, 16>>(p, tile, scratch);
   Permute<LongAtoms>(p, tile, scratch);
 }
 
