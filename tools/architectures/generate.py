@@ -147,13 +147,21 @@ class Model:
             for pair in self.model.get_expanded_tied_weights_keys(all_submodels=True).items()
         ]
 
-    def kept_in_float32(self, dtype: torch.dtype) -> set[str]:
-        """The modules, nested ones too, whose weight stays float32 in a model of this type."""
+    def kept_in_float32(self, dtype: torch.dtype, suffix: str = "") -> set[str]:
+        """The modules, nested ones too, whose weight stays float32 in a model of this type. With a
+        suffix, those whose tensor of that longer name would."""
         if not (plan := self.model._get_dtype_plan(dtype)):
             return set()
         pattern = loading.build_glob_alternation(list(plan))[0]
         weights = (name for name in self.model.state_dict() if name.endswith(".weight"))
-        return {name.removesuffix(".weight") for name in weights if pattern.search(name)}
+        return {name.removesuffix(".weight") for name in weights if pattern.search(name + suffix)}
+
+    def nested_in_float32(self) -> set[str]:
+        """The nested models that stay float32 as a whole in a bfloat16 model."""
+        if not (plan := self.model._get_dtype_plan(torch.bfloat16)):
+            return set()
+        pattern = loading.build_glob_alternation(list(plan))[0]
+        return {path for path in self.nested if pattern.search(f"{path}.")}
 
     def has_weight_buffer(self) -> bool:
         buffers = {name for name, _ in self.model.named_buffers()} & self.model.state_dict().keys()
@@ -290,6 +298,7 @@ def describe(model_type: str) -> list[Line]:
         facts["rebuilt"] |= model.templates(model.rebuilt())
         kept = model.kept_in_float32(torch.bfloat16)
         facts["float32"] |= model.templates(kept & (model.with_rank(2) | model.with_rank(3)))
+        facts["float32"] |= model.templates(model.nested_in_float32())
         for pair in model.tied():
             facts["tied" if pair <= linear else "optional"] |= model.templates(pair & linear)
         facts["demands"] |= model.demanded()
@@ -298,6 +307,8 @@ def describe(model_type: str) -> list[Line]:
         for name, dtype in (("BF16", torch.bfloat16), ("F16", torch.float16)):
             if model.kept_in_float32(dtype):
                 facts["lazy"].add(name)
+            if model.kept_in_float32(dtype, "_scale") - model.kept_in_float32(dtype):
+                facts["wide"].add(name)
     classes = dict.fromkeys(model.class_lines() for model in models)
     for model in models:
         facts["needs"] |= model.templates(model.read_on_initializing())

@@ -69,6 +69,16 @@ def test_the_command_says_in_which_formats_experts_load():
     assert all("--format mxfp4 or --format fp8_row" in case.detail for case in warned)
 
 
+def test_nvfp4_experts_would_load_wrong_without_the_group_that_stops_them(tmp_path):
+    mixtral = saved("MixtralForCausalLM", tmp_path)
+    output, _ = mixtral.run("quantize", mixtral.source, "--format", "nvfp4")
+    assert mixtral.judge(output)[0] == Verdict.UNWARNED
+    config = json.loads((output / "config.json").read_text())
+    del config["quantization_config"]["config_groups"]["plain_experts"]
+    (output / "config.json").write_text(json.dumps(config))
+    assert mixtral.judge(output)[0] == Verdict.WRONG
+
+
 @pytest.mark.parametrize(
     ("name", "form"),
     [("GptOssForCausalLM", "mxfp4"), ("Llama4ForCausalLM", "nvfp4"), ("Llama4ForCausalLM", "fp8")],

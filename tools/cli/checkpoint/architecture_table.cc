@@ -90,6 +90,8 @@ void AddLine(std::string_view line, Architecture& architecture) {
     architecture.optional = fields;
   } else if (word == "lazy") {
     architecture.lazy = fields;
+  } else if (word == "wide") {
+    architecture.wide = fields;
   } else if (word == "needs") {
     architecture.needs = fields;
   } else if (word == "demands") {
@@ -136,22 +138,44 @@ Rule::Rule(Kind kind, std::optional<std::string_view> scope, std::string_view no
   patterns_ = std::make_shared<const Patterns>(std::move(patterns));
 }
 
-std::vector<std::string> Rule::Apply(std::string_view name, std::string_view base_prefix) const {
+struct Rule::Match {
+  std::string_view before;
+  std::string_view after;
+  std::vector<std::string> targets;  // With the group filled in.
+};
+
+std::optional<Rule::Match> Rule::Find(std::string_view name, std::string_view base_prefix) const {
   const std::optional<size_t> start = scope_ ? ScopeLength(name, base_prefix, *scope_) : 0;
   const char* end = name.data() + name.size();
   std::cmatch match;
-  if (!start || !patterns_->Search(name.data() + *start, end, match)) return {};
+  if (!start || !patterns_->Search(name.data() + *start, end, match)) return std::nullopt;
 
   const auto first_group = std::find_if(match.begin() + 1, match.end(),
                                         [](const std::csub_match& part) { return part.matched; });
   const std::string group = first_group == match.end() ? "" : first_group->str();
-  std::vector<std::string> names;
+  Match found = {{name.data(), match[0].first}, {match[0].second, end}, {}};
   for (const std::string_view target : targets_) {
-    names.push_back(absl::StrCat(std::string_view(name.data(), match[0].first),
-                                 absl::StrReplaceAll(target, {{"\\1", group}}),
-                                 std::string_view(match[0].second, end)));
+    found.targets.push_back(absl::StrReplaceAll(target, {{"\\1", group}}));
+  }
+  return found;
+}
+
+std::vector<std::string> Rule::Apply(std::string_view name, std::string_view base_prefix) const {
+  std::vector<std::string> names;
+  if (const std::optional<Match> match = Find(name, base_prefix)) {
+    for (const std::string& target : match->targets) {
+      names.push_back(absl::StrCat(match->before, target, match->after));
+    }
   }
   return names;
+}
+
+bool Rule::MatchesItsOwnResult(std::string_view name, std::string_view base_prefix) const {
+  const std::optional<Match> match = Find(name, base_prefix);
+  if (!match || match->targets.empty()) return false;
+  const std::string_view rest = name.substr(match->before.size());
+  const std::string& target = match->targets.front();
+  return target.size() > rest.size() - match->after.size() && rest.starts_with(target);
 }
 
 std::optional<Architecture> FindArchitecture(std::string_view model_type) {

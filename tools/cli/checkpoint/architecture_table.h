@@ -6,8 +6,9 @@
 //
 //   model TYPE...                                    The values of model_type that it describes.
 //   embedding|tied|other|float32|rebuilt MODULE...   Modules of each ModuleKind but kLinear.
-//   optional MODULE...                               See Architecture for this and the next four.
+//   optional MODULE...                               See Architecture for this and the next five.
 //   lazy DTYPE...
+//   wide DTYPE...
 //   needs MODULE...
 //   demands SUFFIX...
 //   part KEY...
@@ -66,8 +67,14 @@ class Rule {
   // \1 is the first group of the match.
   std::vector<std::string> Apply(std::string_view name, std::string_view base_prefix) const;
 
+  // Whether it would match a name that already has its target there, and so garble it.
+  bool MatchesItsOwnResult(std::string_view name, std::string_view base_prefix) const;
+
  private:
   struct Patterns;
+  struct Match;
+
+  std::optional<Match> Find(std::string_view name, std::string_view base_prefix) const;
 
   Kind kind_;
   std::optional<std::string_view> scope_;
@@ -96,6 +103,8 @@ struct Architecture {
   std::vector<std::string_view> optional;
   // The types of a model, such as BF16, in which decoding on load fails or changes other weights.
   std::vector<std::string_view> lazy;
+  // The types of a model in which float scales stay float32, since their names match a pattern.
+  std::vector<std::string_view> wide;
   // The modules whose `weight` is read during loading, before lazy decoding makes one from MXFP4.
   std::vector<std::string_view> needs;
   // For each of these, loading fails unless a module whose name ends in it is quantized.

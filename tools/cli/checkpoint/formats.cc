@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -76,6 +77,9 @@ MxRounding RuleOf(Rounding rounding) {
 }  // namespace
 
 absl::StatusOr<BlockFormat> ParseFormat(const std::string& word) {
+  // The library's name for one of them will do too.
+  const std::optional<BlockFormat> named = ParseBlockFormat(absl::AsciiStrToLower(word));
+  if (named && std::ranges::count(kFormats, *named, &Word<BlockFormat>::second) > 0) return *named;
   return Parse("--format", kFormats, word);
 }
 

@@ -40,11 +40,16 @@ std::optional<std::string_view> Inside(std::string_view path, std::string_view n
   return std::nullopt;
 }
 
-std::string Renamed(const ModelClass& model, std::string name) {
+// Nothing if the name is already the model's own, and a rule garbles it. The loader then goes back
+// to the name in the file, but only if the model has such a parameter: for a weight, not its
+// scales.
+std::optional<std::string> Renamed(const ModelClass& model, std::string name) {
   for (const Rule& rule : model.rules) {
     if (rule.kind() != Rule::kRename) continue;
     std::vector<std::string> names = rule.Apply(name, model.base_prefix);
-    if (!names.empty()) name = std::move(names.front());
+    if (names.empty()) continue;
+    if (rule.MatchesItsOwnResult(name, model.base_prefix)) return std::nullopt;
+    name = std::move(names.front());
   }
   return name;
 }
@@ -72,7 +77,8 @@ std::vector<std::string> ParametersOf(const ModelClass& model, std::string_view 
   const auto at_best = [&](Scales scales) {
     destination.scales = WorseOf(destination.scales, scales);
   };
-  const std::string name = Renamed(model, std::string(tensor_name));
+  const std::string name =
+      Renamed(model, std::string(tensor_name)).value_or(std::string(tensor_name));
   if (Renamed(model, ScaleName(tensor_name)) != ScaleName(name)) at_best(Scales::kLost);
   for (const Rule& rule : model.rules) {
     if (rule.kind() == Rule::kRename) continue;
@@ -167,9 +173,16 @@ void Loader::Trace(std::string_view tensor_name, const std::string& path,
 
 void Loader::Place(const ModelClass& model, std::string_view parameter, const std::string& path,
                    Destination& destination) const {
+  const auto take_kind_of = [&](std::string_view module) {
+    const auto found = architecture_.kinds.find(WithoutIndices(module));
+    if (found != architecture_.kinds.end()) {
+      destination.kind = WorseOf(destination.kind, found->second);
+    }
+  };
   for (const NestedModel& nested : model.nested) {
     const std::optional<std::string_view> rest = Inside(nested.path, parameter);
     if (!rest) continue;
+    take_kind_of(nested.path);  // The whole of it may stay float32.
     if (const std::unique_ptr<Loader>& loader = nested_.at(nested.key)) {
       loader->Trace(*rest, Join(path, nested.path), destination);
     } else {
@@ -178,12 +191,9 @@ void Loader::Place(const ModelClass& model, std::string_view parameter, const st
     return;
   }
   const std::string_view module = parameter.substr(0, parameter.rfind('.'));
-  const std::string listed_as = WithoutIndices(module);
-  destination.needed_unpacked |= std::ranges::count(architecture_.needs, listed_as) > 0;
-  const auto found = architecture_.kinds.find(listed_as);
-  if (found != architecture_.kinds.end()) {
-    destination.kind = WorseOf(destination.kind, found->second);
-  }
+  destination.needed_unpacked |=
+      std::ranges::count(architecture_.needs, WithoutIndices(module)) > 0;
+  take_kind_of(module);
   if (ModuleOf(parameter)) {
     destination.modules.insert(Join(path, module));
   } else {
@@ -222,6 +232,12 @@ std::vector<const Architecture*> Loader::Architectures() const {
 bool Loader::CanDecodeOnLoad(std::string_view type) const {
   return std::ranges::none_of(Architectures(), [&](const Architecture* architecture) {
     return std::ranges::count(architecture->lazy, type) > 0;
+  });
+}
+
+bool Loader::KeepsScalesWide(std::string_view type) const {
+  return std::ranges::any_of(Architectures(), [&](const Architecture* architecture) {
+    return std::ranges::count(architecture->wide, type) > 0;
   });
 }
 

@@ -59,8 +59,11 @@ class Loader {
   std::set<std::string> OptionalModules() const;
 
   // Whether from_pretrained can decode each weight as it reads it, in a model of this type, such as
-  // "BF16". Otherwise it decodes lazily: at the model's first call, and always to bfloat16.
+  // "BF16". Otherwise it decodes lazily: at the model's first call.
   bool CanDecodeOnLoad(std::string_view type) const;
+
+  // See Architecture::wide. Lazy decoding then makes FP8 weights float32.
+  bool KeepsScalesWide(std::string_view type) const;
 
   // See Architecture::demands.
   std::vector<std::string_view> Demands() const;

@@ -68,7 +68,7 @@ std::optional<Failure> FindFailure(const Selection& selection) {
   }
   if (!Runs(selection, format)) {
     return Failure{"this architecture in " + title,
-                   experts ? "" : "the output of --format mxfp8, or "};
+                   experts || !bfloat16 ? "" : "the output of --format mxfp8, or "};
   }
   if (!experts || DecodesExperts(selection)) return std::nullopt;
   const bool packs = bfloat16 && Runs(selection, kMxFp4) && !leaves_experts;

@@ -313,9 +313,10 @@ bool Selection::LoadsLazily(const BlockFormat& as) const {
          });
 }
 
-// MX and NVFP4 are decoded to bfloat16, whatever the model's type.
+// MX and NVFP4 are decoded to bfloat16, and FP8 to the type of its scales.
 bool Selection::CanDecodeLazily(const BlockFormat& as) const {
-  return (model_type == DType::kBFloat16 || !as.microscaled()) && LoadsLazily(as);
+  if (!as.microscaled()) return !loader->KeepsScalesWide(SafetensorsType(model_type));
+  return model_type == DType::kBFloat16 && LoadsLazily(as);
 }
 
 bool Selection::RoundsScales() const {

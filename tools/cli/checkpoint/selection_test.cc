@@ -120,6 +120,23 @@ TEST_F(Quantize, TakesPowersOfTwoWhereTheLoaderWouldRoundScales) {
   EXPECT_THAT(Run({"--format=fp8", "--rounding=nearest"}).err, HasSubstr("rounds the scales"));
 }
 
+TEST_F(Quantize, WarnsWhereFloatScalesWouldWidenTheWeights) {
+  SaveFolder(R"({"model_type": "hy_v4"})", {"layers.0.mlp.up_proj"});
+  EXPECT_THAT(Run({"--format=fp8"}).err, HasSubstr("error on this architecture in FP8"));
+}
+
+TEST_F(Quantize, LeavesANestedModelThatStaysFloat32) {
+  SaveFolder(R"({"model_type": "nemo_speechlm"})", {"audio_tower.diarization_model.model.proj"});
+  EXPECT_THAT(Run().out, HasSubstr("the model keeps it in float32"));
+}
+
+// The rule that renames shared_expert also matches shared_experts.
+TEST_F(Quantize, LeavesAWeightWhoseNameTheLoaderGarbles) {
+  SaveFolder(R"({"model_type": "laguna"})",
+             {"layers.0.mlp.shared_expert.up_proj", "layers.1.mlp.shared_experts.up_proj"});
+  EXPECT_THAT(Run().out, AllOf(ContainsRegex("layers.1[^\n]*misread"), HasSubstr(" 1 of 2")));
+}
+
 TEST_F(Quantize, RefusesWhatAnUnknownLoaderWouldRead) {
   const std::pair<const char*, const char*> cases[] = {
       {R"({"model_type": "homemade"})", "\"homemade\" is not among the known architectures"},

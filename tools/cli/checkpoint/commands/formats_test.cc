@@ -118,6 +118,14 @@ TEST_F(Formats, DequantizeLeavesNothingThatSaysQuantized) {
   EXPECT_EQ(ReadFile("back/config.json"), "{}");
 }
 
+TEST_F(Formats, AModelsOwnInputScaleSurvives) {
+  Save("m/model.safetensors", {{"a.weight", Wave({2, 32})}, {"a.input_scale", Filled({}, 3)}});
+  WriteFile("m/config.json", "{}");
+  Succeed({"quantize", "m", "-o", "q", "--format=fp8_128x128"});
+  Succeed({"dequantize", "q", "-o", "back"});
+  EXPECT_EQ(First("back", "a.input_scale"), 3);
+}
+
 TEST_F(Formats, DequantizeReadsWhatTheLibrarySaved) {
   const MxTensor columns =
       Ok(QuantizeMx(Serial(), Wave({40, 6}), MxOptions::For(kNvFp4), MxDirection::kColumnwise));

@@ -60,12 +60,17 @@ absl::StatusOr<Weights> FindWeights(const SafetensorsCheckpoint& checkpoint,
   return weights;
 }
 
+std::optional<DType> TypeRecordedFor(const SafetensorsCheckpoint& checkpoint,
+                                     const StoredWeight& weight) {
+  const StoredWeight::Facts& facts = weight.facts();
+  return RecordedType(facts.name, checkpoint.FindShard(facts.parts.front()->name)->metadata());
+}
+
 // Makes `step.value_dtype`, which comes as a guess, the type to decode to.
 absl::Status ChooseType(const Options& options, const SafetensorsCheckpoint& checkpoint, Step& step,
                         std::vector<std::string>& warnings) {
   const SafetensorsEntry& data = *step.source;
-  const std::optional<DType> recorded =
-      RecordedType(step.stored->facts().name, checkpoint.FindShard(data.name)->metadata());
+  const std::optional<DType> recorded = TypeRecordedFor(checkpoint, *step.stored);
   DType& dtype = step.value_dtype;
   dtype = options.dtype.value_or(recorded.value_or(dtype));
   if (dtype == recorded || dtype == DType::kFloat32) return absl::OkStatus();
@@ -151,12 +156,16 @@ absl::StatusOr<Plan> PlanDequantize(const Options& options, const SafetensorsChe
   SW_ASSIGN_OR_RETURN(const Weights weights, FindWeights(checkpoint, config));
   std::map<const SafetensorsEntry*, std::shared_ptr<const StoredWeight>> by_data;
   std::set<const SafetensorsEntry*> parts;
+  // Those that another program may have given scales for activations. In any other module a tensor
+  // with such a name is the model's own.
   std::set<std::string_view> modules;
+  const bool described = config && !CheckNotQuantized(*config).ok();
   for (const std::shared_ptr<const StoredWeight>& weight : weights) {
     const StoredWeight::Facts& facts = weight->facts();
     by_data[facts.parts.front()] = weight;
     parts.insert(facts.parts.begin(), facts.parts.end());
-    if (ModuleOf(facts.name)) modules.insert(OwnerOf(facts.name));
+    const bool ours = TypeRecordedFor(checkpoint, *weight).has_value();
+    if (described && !ours && ModuleOf(facts.name)) modules.insert(OwnerOf(facts.name));
   }
   if (const auto others = QuantizedWeights(checkpoint, parts); !others.empty()) {
     return InvalidArgument(
