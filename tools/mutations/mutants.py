@@ -15,7 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -133,7 +133,7 @@ def fails(program: Path, *arguments: str, seconds: int) -> bool:
 class Judge:
     """Builds the properties of the library, which must pass, and finds out what each reaches."""
 
-    def __init__(self) -> None:
+    def __init__(self, pool: Executor) -> None:
         rules = bazel("query", "--output=build", "kind(cc_test, //proptest/properties:all)")
         tests = re.findall(r'name = "(\w+)_test".*?"(--runs=\d+)"', rules, re.DOTALL)
         runs = {f"//proptest/properties:{name}": flag for name, flag in tests}
@@ -144,7 +144,7 @@ class Judge:
             if corpus_of(label).exists() and not label.endswith(":kernels_take_any_layout")
         }
         bazel("test", *(label + kind for label in self._runs for kind in ["_test", "_corpus_test"]))
-        self._reach = Reach([*self._runs])
+        self._reach = Reach([*self._runs], pool)
         programs = [label + kind for label in self._runs for kind in ["_test", "_fuzzer"]]
         self._commands = Commands(programs)
 
@@ -203,8 +203,8 @@ def main() -> None:
         parser.error(f"no source that can be changed starts with {arguments.prefix!r}")
 
     verdicts: Counter[str] = Counter()
-    judge = Judge()
     pool = ThreadPoolExecutor(arguments.jobs)
+    judge = Judge(pool)
     try:
         for mutant, verdict in zip(mutants, pool.map(judge.verdict, mutants), strict=True):
             if verdict is not None:

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 
 from rebuild import ROOT, bazel
@@ -43,15 +44,18 @@ def lcov_of(program: Path, corpus: Path, scratch: Path) -> str:
 
 
 class Reach:
-    def __init__(self, properties: Sequence[str]) -> None:
+    def __init__(self, properties: Sequence[str], pool: Executor) -> None:
         bazel("build", *COVERAGE, *(f"{label}_fuzzer" for label in properties))
         programs = Path(bazel("info", *COVERAGE, "bazel-bin").strip())
         self._lines: dict[str, dict[str, set[int]]] = defaultdict(dict)  # By path, then property.
         self._folders: dict[str, Counter[str]] = defaultdict(Counter)  # Lines run, by property.
-        for label in properties:
+
+        def replay(label: str) -> str:
             program = programs / f"{label.removeprefix('//').replace(':', '/')}_fuzzer"
             with tempfile.TemporaryDirectory() as scratch:
-                lcov = lcov_of(program, corpus_of(label), Path(scratch))
+                return lcov_of(program, corpus_of(label), Path(scratch))
+
+        for label, lcov in zip(properties, pool.map(replay, properties), strict=True):
             for record in lcov.split("end_of_record"):
                 lines = {int(n) for n in re.findall(r"^DA:(\d+),[1-9]", record, re.MULTILINE)}
                 source = re.search(r"^SF:(?:.*/stridewise/|/proc/self/cwd/)?(.*)", record, re.M)
