@@ -197,6 +197,27 @@ absl::Status CheckPrepacked(Source& source, const Context& context, const Embedd
   return absl::OkStatus();
 }
 
+// Weights that are not rows of float32 are staged in parts of 2^17 elements, and give the same
+// bytes.
+absl::Status CheckTallTable(Source& source, EmbeddingFormat format) {
+  source.Reached("tall");
+  static const Context context({.threads = 1});
+  constexpr int64_t kDim = 512;
+  const int64_t rows = source.Pick({257, 256, 600});
+  source.Log("quantize ", rows, " overlapping rows of bfloat16");
+  const Operand numbers = DenseOperand({rows + kDim}, kInt8);
+  Random(source).Fill(numbers.memory);
+  SW_ASSIGN_OR_RETURN(const Tensor flat, Cast(context, numbers.tensor, kBFloat16));
+  SW_ASSIGN_OR_RETURN(const Tensor wide, Cast(context, numbers.tensor, kFloat32));
+  const auto quantize = [&](const Tensor& values) {
+    return QuantizeEmbeddings(context, {*values.Unfold(0, kDim, 1)->Narrow(0, 0, rows)}, {format});
+  };
+  SW_ASSIGN_OR_RETURN(const EmbeddingTables staged, quantize(flat));
+  SW_ASSIGN_OR_RETURN(const EmbeddingTables direct, quantize(wide));
+  SW_CLAIM(BytesOf(staged) == BytesOf(direct));
+  return absl::OkStatus();
+}
+
 absl::Status EmbeddingViewsWriteThrough(Source& source) {
   const Context& fast = DrawContext(source);
   const Context& context = source.OneIn(8) ? ReferenceContext() : fast;
@@ -236,13 +257,14 @@ absl::Status EmbeddingViewsWriteThrough(Source& source) {
   SW_RETURN_IF_ERROR(
       CheckStateDict(source, context, *tables,
                      mode == EmbeddingSplit::kScaleAndBias ? std::nullopt : std::optional(mode)));
-  return CheckOtherFormats(source, context, *tables, model);
+  SW_RETURN_IF_ERROR(CheckOtherFormats(source, context, *tables, model));
+  return source.OneIn(64) ? CheckTallTable(source, formats[0]) : absl::OkStatus();
 }
 
 }  // namespace
 
 SW_PROPERTY(EmbeddingViewsWriteThrough, "empty", "permuted", "negative stride", "stride 0",
-            "misaligned", "refused", "prepacked", "odd rows", "other format",
+            "misaligned", "refused", "prepacked", "odd rows", "other format", "tall",
             "scale and bias of several rows");
 
 }  // namespace stridewise::proptest

@@ -99,7 +99,8 @@ std::string DrawValue(Source& source) {
   }
   std::string text = "\"";
   while (source.Bool())
-    text += source.Pick({"\\ud83d", "\\uDE42", "\\\\", "\\\"", "1E999", "\\u0041"});
+    text += source.Pick({"\\ud83d", "\\uDE42", "\\\\", "\\\"", "1E999", "\\u0041", "\\uD800",
+                         "\\uDC00", "\\udbff", "\\udfff", "\\uD7FF", "\\uE000"});
   return text + '"';
 }
 

@@ -83,7 +83,18 @@ absl::Status StridesSurvive(Source& source) {
   SW_ASSIGN_OR_RETURN(const Tensor flat, Reshape(context, x.tensor, {-1}));
   const bool can_view = x.view.Regroup({x.tensor.numel()}).has_value();
   SW_CLAIM((flat.storage() == base.storage()) == can_view, "it must copy only when it has to");
-  return CheckHoldsOffsets<int64_t>(flat, x.view);
+  SW_RETURN_IF_ERROR(CheckHoldsOffsets<int64_t>(flat, x.view));
+  if (!source.OneIn(8)) return absl::OkStatus();
+
+  source.Log("view x at the highest rank, and past it");
+  IntVector padded(kMaxRank - x.tensor.rank(), 1);
+  padded.insert(padded.end(), x.tensor.sizes().begin(), x.tensor.sizes().end());
+  SW_ASSIGN_OR_RETURN(const Tensor deep, x.tensor.View(padded));
+  SW_ASSIGN_OR_RETURN(const Tensor deep_clone, Clone(context, deep));
+  SW_RETURN_IF_ERROR(CheckHoldsOffsets<int64_t>(deep_clone, {ToInts(padded), x.view.offsets}));
+  padded.push_back(1);
+  SW_CLAIM(!x.tensor.View(padded).ok() && !deep.Unsqueeze(0).ok());
+  return absl::OkStatus();
 }
 
 }  // namespace
