@@ -96,10 +96,11 @@ bool StatesOddBlocks(const SafetensorsCheckpoint& checkpoint) {
       ReadWholeFile(checkpoint.shards().front().path().parent_path() / "config.json", kMaxBytes);
   bool odd = false;
   const auto visit = [&](JsonPath path, const JsonValue& value) {
-    const std::string& key = path[path.size() < 2 ? 0 : path.size() - 2];
-    odd |= (key == "weight_block_size" || key == "block_structure") &&
-           value.kind == JsonValue::kCount &&
-           !std::has_single_bit(static_cast<uint64_t>(value.count));
+    if (path.size() < 2) return absl::OkStatus();
+    const std::string& key = path[path.size() - 2];
+    const bool fits =
+        value.kind == JsonValue::kCount && std::has_single_bit(static_cast<uint64_t>(value.count));
+    odd |= (key == "weight_block_size" || key == "block_structure") && !fits;
     return absl::OkStatus();
   };
   if (text.ok()) WalkJsonObject(*text, visit).IgnoreError();  // Weights load without it.

@@ -124,6 +124,10 @@ TEST_F(Weights, TheSizesOfTheScalesGiveTheBlock) {
   EXPECT_EQ(with({2, 3}, DType::kInt32), "none");
   WriteFile("config.json", R"({"quantization_config": {"weight_block_size": [96, 96]}})");
   EXPECT_EQ(with({2, 3}), "none");
+  WriteFile("config.json", R"({"quantization_config": {"weight_block_size": [96.0, "96"]}})");
+  EXPECT_EQ(with({2, 3}), "none");
+  WriteFile("config.json", R"({"quantization_config": {"weight_block_size": [128, 128]}})");
+  EXPECT_EQ(with({2, 3}), "w fp8_128x128");
 }
 
 TEST_F(Weights, WhatChangesTheMeaningOfCodesKeepsThemApart) {

@@ -59,8 +59,8 @@ ROWS: list[tuple[str, str, Callable[[torch.Tensor], torch.Tensor] | None]] = [
     ("fp8_row", "nearest", partial(fp8, PerRow())),
     ("nvfp4", "search", None),
     ("nvfp4", "nearest", nvfp4),
-    ("mxfp4", "search", None),
     *(("mxfp4", rule, partial(mx, FP4, rule)) for rule in ("even", "floor", "rceil")),
+    ("mxfp4", "search", None),
 ]
 
 

@@ -48,11 +48,11 @@ absl::StatusOr<Value> Parse(const char* flag, const Word<Value> (&table)[kSize],
   return InvalidArgument(flag, " must be ", Choices(words), ", not '", word, "'");
 }
 
-// The first is the default, which gave the lowest perplexity: see docs/benchmarks.md.
+// The first is the default. docs/benchmarks.md has the perplexities that speak for it.
 std::vector<Rounding> RoundingsOf(const BlockFormat& format) {
   using enum Rounding;
   if (format == kMxFp8) return {kRceil, kFloor, kCeil, kEven};
-  if (format == kMxFp4) return {kSearch, kRceil, kFloor, kCeil, kEven};
+  if (format == kMxFp4) return {kEven, kRceil, kFloor, kCeil, kSearch};
   if (format == kNvFp4Divided) return {kSearch, kNearest};
   return {kNearest, kRceil};
 }

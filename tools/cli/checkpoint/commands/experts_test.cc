@@ -30,7 +30,7 @@ class FusedExperts : public Cli {
   }
 
   static Tensor Rounded(const Tensor& values) {
-    const MxOptions options = {.element = MxElement::kE2M1, .rounding = MxRounding::kSearch};
+    const MxOptions options = {.element = MxElement::kE2M1, .rounding = MxRounding::kEven};
     return Ok(DequantizeMx(Serial(), Ok(QuantizeMx(Serial(), values, options)), values.dtype()));
   }
 

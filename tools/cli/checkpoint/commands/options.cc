@@ -40,7 +40,7 @@ Options:
   -o, --output OUTPUT    Where to write. It appears complete or not at all.
       --format FORMAT    Which elements share a scale, and the rules for it:
                            mxfp8    32 in a row  rceil, floor, ceil, even
-                           mxfp4    32 in a row  search, rceil, floor, ceil, even
+                           mxfp4    32 in a row  even, rceil, floor, ceil, search
                            nvfp4    16 in a row  search, nearest
                            fp8      128 x 128    nearest, rceil
                            fp8_row  a whole row  nearest, rceil

@@ -134,7 +134,12 @@ absl::StatusOr<Deviation> Worker::Quantize(const Step& step, const MxOptions& op
     SW_ASSIGN_OR_RETURN(const Tensor from, Crop(values, slice));
     SW_ASSIGN_OR_RETURN(const MxTensor to, Crop(mx, slice));
     SW_RETURN_IF_ERROR(QuantizeMxInto(context_, to, from, options));
-    SW_ASSIGN_OR_RETURN(const Deviation deviation, Finish(from, to));
+    SW_ASSIGN_OR_RETURN(Deviation deviation, Finish(from, to));
+    if (!deviation.finite() && options.rounding == MxRounding::kEven) {
+      // That rule makes NaN of a finite block whose largest magnitude rounds past float32's.
+      SW_RETURN_IF_ERROR(QuantizeMxInto(context_, to, from, MxOptions::For(format)));
+      SW_ASSIGN_OR_RETURN(deviation, Finish(from, to));
+    }
     total += deviation;
   }
 
