@@ -63,7 +63,7 @@ static_assert(std::all_of(kComputeDTypes.begin(), kComputeDTypes.end(),
 
 std::optional<DType> SafetensorsEntry::dtype() const {
   const TypeInfo* info = FindType(type, &TypeInfo::name);
-  if (info == nullptr) return std::nullopt;
+  if (info == nullptr || std::ssize(sizes) > kMaxRank) return std::nullopt;
   const bool splits_a_byte = info->bits == 4 && (sizes.empty() || sizes.back() % 2 != 0);
   return splits_a_byte ? std::nullopt : info->dtype;
 }
@@ -75,7 +75,16 @@ std::vector<int64_t> SafetensorsEntry::tensor_sizes() const {
 }
 
 absl::StatusOr<int64_t> SafetensorsEntry::nbytes() const {
-  SW_ASSIGN_OR_RETURN(const Layout layout, Layout::RowMajor(sizes));
+  if (std::ssize(sizes) > kMaxSafetensorsRank) {
+    return InvalidArgument("rank ", sizes.size(), " is above the limit of ", kMaxSafetensorsRank);
+  }
+  // The sizes that no Layout has room for are multiplied into the last one that it has.
+  IntVector folded(sizes.begin(), sizes.end());
+  for (; std::ssize(folded) > kMaxRank; folded.pop_back()) {
+    SW_ASSIGN_OR_RETURN(const Layout pair, Layout::RowMajor(IntSpan(folded).last(2)));
+    folded[folded.size() - 2] = pair.numel();
+  }
+  SW_ASSIGN_OR_RETURN(const Layout layout, Layout::RowMajor(folded));
   const TypeInfo* info = FindType(type, &TypeInfo::name);
   if (info == nullptr) {
     if (stated_bytes >= 0) return *stated_bytes;

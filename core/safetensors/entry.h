@@ -21,6 +21,7 @@ namespace stridewise {
 // The most that one file may have. The first is the format's own limit.
 inline constexpr int64_t kMaxSafetensorsHeaderBytes = 100'000'000;
 inline constexpr int64_t kMaxSafetensorsEntries = int64_t{1} << 20;  // Tensors plus metadata keys.
+inline constexpr int64_t kMaxSafetensorsRank = 64;                   // As in PyTorch and NumPy.
 
 using SafetensorsMetadata = std::map<std::string, std::string>;
 
@@ -35,14 +36,14 @@ struct SafetensorsEntry {
   std::optional<int64_t> stated_bytes = std::nullopt;
 
   // Empty for an odd entry, whose payload is only bytes to Stridewise: one of a 6-bit or an unknown
-  // type, or "F4" without an even last size.
+  // type, "F4" without an even last size, or one with more dimensions than a Tensor has.
   std::optional<DType> dtype() const;
 
   // The sizes in elements of dtype().
   std::vector<int64_t> tensor_sizes() const;
 
-  // The length of the payload. InvalidArgument if no Layout has these sizes, or if it needs
-  // stated_bytes and they are missing or wrong. Never fails for an entry of an open file.
+  // The length of the payload. InvalidArgument if the sizes are too many or too large, or if it
+  // needs stated_bytes and they are missing or wrong. Never fails for an entry of an open file.
   absl::StatusOr<int64_t> nbytes() const;
 
   friend bool operator==(const SafetensorsEntry&, const SafetensorsEntry&) = default;

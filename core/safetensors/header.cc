@@ -137,7 +137,7 @@ class RecordParser {
       if (value.kind != JsonValue::kString) return InvalidArgument("dtype must be a string");
       open_->type = value.string;
     } else if (path[1] == "shape") {
-      return VisitCounts(path, value, kMaxRank, open_->shape);
+      return VisitCounts(path, value, kMaxSafetensorsRank, open_->shape);
     } else if (path[1] == "data_offsets") {
       return VisitCounts(path, value, 2, open_->offsets);
     }

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stridewise/core/ops/create.h"
@@ -209,8 +210,9 @@ TEST_F(Reader, CopyingNoticesAFileThatIsCutShort) {
 }
 
 TEST_F(Reader, GivesTheBytesOfOddTensorsAndCanWriteThemAgain) {
-  for (const auto& [type, shape] : {std::pair("F4", "2,3"), std::pair("F4", "5"),
-                                    std::pair("F6_E3M2", "4"), std::pair("Q3", "7")}) {
+  for (const auto& [type, shape] :
+       {std::pair("F4", "2,3"), std::pair("F4", "5"), std::pair("F6_E3M2", "4"),
+        std::pair("Q3", "7"), std::pair("U8", "1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,3,1")}) {
     const std::string header =
         "{" + Member("a", type, shape, "0,3") + "," + Member("b", "F4", "1,4", "3,5") + "}";
     const auto file = Ok(Open(FileOf(header, "\1\2\3\4\5")));
@@ -261,7 +263,7 @@ TEST_F(Reader, NamesTheTensorAndTheCause) {
       {Member("a", "U8", "-8", "0,8"), "shape must be a list of integers"},
       {Member("a", "U8", "8.0", "0,8"), "shape must be a list of integers"},
       {Member("a", "U8", "8", "0,9223372036854775808"), "data_offsets must be a list"},
-      {Member("a", "U8", "1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,8", "0,8"), "the limit of 16"},
+      {Member("a", "U8", absl::StrJoin(std::vector(65, 1), ","), "0,1"), "the limit of 64"},
       {Member("a", "U8", "8", "8"), "must be a pair"},
       {R"("a":{"dtype":"U8"})", "shape is missing"},
       {R"("a":{"shape":[],"shape":[]})", "shape appears twice"},

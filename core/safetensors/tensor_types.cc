@@ -50,6 +50,10 @@ absl::StatusOr<SafetensorsEntry> EntryFor(const std::string& name, DType dtype, 
     metadata[KeyOf(name)] = DTypeName(dtype);
     type.dtype = StandInFor(dtype);
     if (IsComplex(dtype)) type.sizes.push_back(2);
+    if (std::ssize(type.sizes) > kMaxRank) {
+      return InvalidArgument(
+          dtype, " is saved with a further dimension, so its rank must be under ", kMaxRank);
+    }
   }
   if (type.dtype == DType::kFloat4E2M1x2) {
     const CheckedInt values = CheckedInt(type.sizes.back()) * 2;

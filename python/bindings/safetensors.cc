@@ -50,7 +50,7 @@ void WarnOfBytes(const std::vector<SafetensorsEntry>& odd) {
   const std::string text =
       absl::StrCat("load_safetensors: ", internal::MentionTensor(odd[0].name), " is ",
                    absl::CHexEscape(odd[0].type.substr(0, 64)), " ", FormatInts(odd[0].sizes),
-                   ", which no dtype holds, and comes as its bytes",
+                   ", which no tensor holds, and comes as its bytes",
                    odd.size() == 1 ? "" : absl::StrCat(", as do ", odd.size() - 1, " more"));
   if (EnterPython([&] { return PyErr_WarnEx(PyExc_RuntimeWarning, text.c_str(), 1); }) != 0)
     nb::raise_python_error();
@@ -109,7 +109,7 @@ void BindSafetensors(nb::module_& module) {
       "file has it.\n\n"
       "With `mmap` they are read-only views of the file instead of copies. Using one raises once\n"
       "the file has been cut short. A library that writes to one changes a private copy.\n\n"
-      "A tensor that no dtype holds, such as one of 6-bit floats, comes as its bytes, in a uint8\n"
+      "What no Tensor holds, such as 6-bit floats, comes as its bytes, in a uint8\n"
       "tensor of rank 1, with a RuntimeWarning.");
   module.def("save_safetensors", Save, "tensors"_a, "filename"_a, "metadata"_a = nb::none(),
              nb::sig("def save_safetensors(tensors: dict[str, typing.Any], "

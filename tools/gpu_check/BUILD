@@ -7,6 +7,7 @@ _PROPERTIES = [
     "arithmetic_matches_model",
     "attention_matches_model",
     "attention_repair_is_sound",
+    "block_formats_follow_model",
     "buckets_follow_model",
     "device_matches_reference",
     "embedding_lookup_matches_model",
@@ -14,9 +15,9 @@ _PROPERTIES = [
     "empty_tensors_stand_alone",
     "gradients_match_differences",
     "groups_follow_members",
-    "block_formats_follow_model",
     "mx_forms_follow_blocks",
     "mx_matches_reference",
+    "storage_only_types",
     "strides_survive",
     "tensors_follow_model",
 ]
