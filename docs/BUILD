@@ -20,6 +20,7 @@ _BLOCKS = [block + ".inc" for block in [
     "mx_1",
     "properties_1",
     "safetensors_1",
+    "safetensors_2",
     "tensors_1",
 ]]
 
@@ -59,6 +60,7 @@ sw_test(
     deps = [
         ":blocks",
         "//core",
+        "//core/checkpoint",
         "//core/dlpack",
         "//core/safetensors",
         "//core/testing",

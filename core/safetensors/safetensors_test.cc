@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stridewise/core/ops/create.h"
@@ -248,6 +247,8 @@ TEST_F(Reader, BelievesARecordedTypeOnlyWhereItFits) {
 
 TEST_F(Reader, NamesTheTensorAndTheCause) {
   const std::string a = Member("a", "U8", "4", "0,4");
+  std::string many_ones = "1";
+  for (int rank = 1; rank <= kMaxSafetensorsRank; ++rank) many_ones += ",1";
   const std::pair<std::string, const char*> cases[] = {
       {Member("a", "U8", "9", "0,9"), R"(tensor "a": the file is truncated)"},
       {a + "," + Member("b", "U8", "6", "2,8"), R"(tensor "b": overlaps tensor "a")"},
@@ -263,7 +264,7 @@ TEST_F(Reader, NamesTheTensorAndTheCause) {
       {Member("a", "U8", "-8", "0,8"), "shape must be a list of integers"},
       {Member("a", "U8", "8.0", "0,8"), "shape must be a list of integers"},
       {Member("a", "U8", "8", "0,9223372036854775808"), "data_offsets must be a list"},
-      {Member("a", "U8", absl::StrJoin(std::vector(65, 1), ","), "0,1"), "the limit of 64"},
+      {Member("a", "U8", many_ones, "0,1"), "the limit of 64"},
       {Member("a", "U8", "8", "8"), "must be a pair"},
       {R"("a":{"dtype":"U8"})", "shape is missing"},
       {R"("a":{"shape":[],"shape":[]})", "shape appears twice"},

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <variant>
 #include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "stridewise/core/checkpoint/weights.h"
 #include "stridewise/core/dlpack/dlpack.h"
 #include "stridewise/core/safetensors/checkpoint.h"
 #include "stridewise/core/safetensors/writer.h"
@@ -84,6 +86,7 @@ TEST_F(Manual, Mx) {
   const auto block = [&]() -> absl::Status {
 #include "stridewise/docs/mx_1.inc"
     EXPECT_EQ(Values(restored), Values(weights));
+    EXPECT_THAT(small.scales.sizes(), ElementsAre(8, 2));
     EXPECT_THAT(both.rowwise.scales.sizes(), ElementsAre(128 * 4));
     return absl::OkStatus();
   };
@@ -101,6 +104,22 @@ TEST_F(Manual, Safetensors) {
   SW_ASSERT_OK(block());
   EXPECT_THAT(Values(Ok(Ok(SafetensorsCheckpoint::Open("head.safetensors")).Read("head"))),
               ElementsAre(0, 2, 1, 3));
+}
+
+TEST_F(Manual, QuantizedTensorsInFiles) {
+  const MxOptions tiles = MxOptions::For(Fp8Format(kBlock128x128));
+  const MxTensor mx = Ok(QuantizeMx(context, Counting({130, 130}), tiles));
+  const Tensor bias = Counting({130});
+  std::filesystem::create_directories("models/deepseek");
+  SW_ASSERT_OK(WriteSafetensors(context, "models/deepseek/model.safetensors",
+                                {{"fc.weight", mx.data}, {"fc.weight_scale_inv", mx.scales}}));
+  const auto block = [&]() -> absl::Status {
+#include "stridewise/docs/safetensors_2.inc"
+    EXPECT_EQ(std::get<MxTensor>(weights.at(0).second).format, mx.format);
+    return absl::OkStatus();
+  };
+  SW_ASSERT_OK(block());
+  EXPECT_EQ(Ok(SafetensorsFile::Open("fc.safetensors")).entries().size(), 3);
 }
 
 TEST_F(Manual, Tensors) {

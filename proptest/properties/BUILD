@@ -233,6 +233,7 @@ sw_property(
         "//proptest:generators",
         "//proptest/generators:contexts",
         "//proptest/generators:enums",
+        "//proptest/models:block_grid",
         "//proptest/models:floats",
         "//proptest/models:mx",
     ],

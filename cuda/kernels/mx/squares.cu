@@ -272,8 +272,8 @@ __device__ void QuantizeForm(const MxTilesParams& p, const MxTile& square, bool 
   __syncthreads();
 }
 
-// Either direction or both from one read.
-__global__ void __launch_bounds__(kSquareThreads)
+// Either direction or both from one read. For sm_100, ptxas would spill to fit a second block.
+__global__ void __launch_bounds__(kSquareThreads, SW_ARCH >= 1000 ? 1 : 0)
     QuantizeSquares(const __grid_constant__ SquaresParams p) {
   __shared__ CellTables tables;
   const MxTile square = FindSquare(p.list);
