@@ -60,6 +60,7 @@
 #include "stridewise/core/numeric/element.h"
 #include "stridewise/core/numeric/embedding_row.h"
 #include "stridewise/core/numeric/mx_block.h"
+#include "stridewise/core/numeric/mx_options.h"
 #include "stridewise/core/numeric/mx_scales.h"
 #include "stridewise/core/numeric/small_float.h"
 #include "stridewise/core/ops/arithmetic.h"

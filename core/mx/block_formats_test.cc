@@ -112,6 +112,11 @@ TEST(Fp8, AStackSharesItsScaleUnlessAsked) {
   EXPECT_THAT(Values(Ok(LargestMagnitudes(TestContext(), x))), ElementsAre(448, 896));
 }
 
+TEST(LargestMagnitudes, RefusesMoreElementsThanItCouldRead) {
+  const Tensor endless = Ok(Counting({1, 1}).Expand({1, int64_t{1} << 60}));
+  EXPECT_THAT(LargestMagnitudes(TestContext(), endless), Fails(kInvalid, "more than 2^40"));
+}
+
 TEST(ScaleSearch, TradesSaturationForFinerSteps) {
   // Under the default scale of 2, each 0.5 is a tie that rounds to zero.
   const Tensor x = Blocks(32, {{6.25, 0.5, 0.5, 1.5}});

@@ -8,6 +8,7 @@
 #include "stridewise/core/kernel/loop_order.h"
 #include "stridewise/core/mx/batch.h"
 #include "stridewise/core/mx/kernels/kernels.h"
+#include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/create.h"
 
 namespace stridewise {
@@ -201,6 +202,9 @@ absl::StatusOr<Tensor> LargestMagnitudes(const Context& context, const Tensor& v
   SW_RETURN_IF_ERROR(CheckMxValueType(values.dtype()), kName);
   const IntSpan sizes = internal::StackSizes(values);
   if (values.empty()) return Zeros(context, sizes, DType::kFloat32);
+  if (values.numel() > kMaxTerms) {
+    return InvalidArgument(kName, ": ", values.numel(), " elements are more than 2^40");
+  }
   Tensor stack = values;
   while (stack.rank() < 2) stack = *stack.Unsqueeze(0);
   SW_ASSIGN_OR_RETURN(const Tensor flat, internal::LargestFinite(context, stack), kName);
