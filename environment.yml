@@ -16,6 +16,7 @@ dependencies:
   - sysroot_linux-64=2.28
   # Libraries
   - benchmark=1.9.5
+  - cutlass=4.3.5  # Neither conda-forge nor the registry has the other's release.
   - dlpack=1.3
   - gmock=1.17.0
   - gtest=1.17.0

@@ -76,6 +76,15 @@ def stridewise_dependencies():
     # Looked for only when a target needs nvcc.
     maybe(cuda_toolkit, name = "stridewise_cuda_toolkit")
 
+    # Fetched only for the CUDA kernels.
+    _github(
+        "cutlass",
+        "NVIDIA/cutlass/archive/refs/tags/v4.2.1.tar.gz",
+        build_file_content = _header_only("cutlass", "include/**"),
+        integrity = "sha256-pFE7ozroL9dUhDxthDe+4axxpu8cdN+IbeIzjjkX1N8=",
+        strip_prefix = "cutlass-4.2.1",
+    )
+
     # Fetched only for sw_property and sw_layout_check.
     _github(
         "rapidcheck",

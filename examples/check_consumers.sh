@@ -21,8 +21,8 @@ root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 source "$root/tools/build/conda.sh"
 cd "$root"
 
-libraries=(abseil-cpp dlpack highway lz4 nlohmann_json rapidcheck rules_cc zstd)
-./bazelw build --nobuild --noshow_progress //core/... @dlpack @lz4 @nlohmann_json//:json @rapidcheck @zstd  # Generates them.
+libraries=(abseil-cpp cutlass dlpack highway lz4 nlohmann_json rapidcheck rules_cc zstd)
+./bazelw build --nobuild --noshow_progress //core/... @cutlass @dlpack @lz4 @nlohmann_json//:json @rapidcheck @zstd  # Generates them.
 prebuilt=$(./bazelw info output_base)/external
 prefix=$(./bazelw exec printenv STRIDEWISE_TOOLCHAIN)
 

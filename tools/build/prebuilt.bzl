@@ -174,6 +174,7 @@ def prebuilt_repositories():
     prebuilt_toolchain(name = "prebuilt_toolchain")
     _precompiled(name = "precompiled")
     _prebuilt_abseil(name = "abseil-cpp")
+    _prebuilt_library(name = "cutlass", headers = ["cute", "cutlass"], targets = {"cutlass": []})
     _prebuilt_library(name = "dlpack", headers = ["dlpack"], targets = {"dlpack": []})
     _prebuilt_library(name = "google_benchmark", headers = ["benchmark"], targets = {"benchmark": ["benchmark"]})
     _prebuilt_library(
