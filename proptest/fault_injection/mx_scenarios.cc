@@ -40,8 +40,11 @@ void QuantizeToAnyFormat(CallChecker& checker) {
   SW_TRY(checker, RequantizeMx(context, *mx, again, direction, layout));
   const int64_t dim = Int(checker, 0);
   const int64_t start = Int(checker, 0);
+  // Only a stack can be cut anywhere, and swizzled scales cannot be cut along their blocks at all.
+  const bool cuts_matrix = mx->data.rank() < 3 && !checker.DrawInvalid();
+  if (cuts_matrix && layout == MxScaleLayout::kSwizzled) return;
   SW_TRY(checker, mx->Narrow(dim, start, 0));
-  if (mx->data.rank() < 3 && !checker.DrawInvalid()) return;
+  if (cuts_matrix) return;
   const int64_t length = Int(checker, 1);
   SW_TRY(checker, mx->Split(length, dim));
   if (mx->data.sizes()[0] > 0) SW_TRY(checker, mx->Select(dim, start));
