@@ -173,9 +173,12 @@ std::vector<std::string> Rule::Apply(std::string_view name, std::string_view bas
 bool Rule::MatchesItsOwnResult(std::string_view name, std::string_view base_prefix) const {
   const std::optional<Match> match = Find(name, base_prefix);
   if (!match || match->targets.empty()) return false;
-  const std::string_view rest = name.substr(match->before.size());
+  // Whether the match lies within a longer stretch of the name that is the target.
   const std::string& target = match->targets.front();
-  return target.size() > rest.size() - match->after.size() && rest.starts_with(target);
+  const size_t end = name.size() - match->after.size();
+  const size_t start = name.rfind(target, match->before.size());
+  return target.size() > end - match->before.size() && start != std::string_view::npos &&
+         start + target.size() >= end;
 }
 
 std::optional<Architecture> FindArchitecture(std::string_view model_type) {

@@ -76,6 +76,14 @@ TEST_F(FusedExperts, StayIfTheLoaderHasNoFormForThem) {
   Succeed({"dequantize", "q", "-o", "back"});
 }
 
+// The loader would find the fused tensor under its own name, and none of the parts.
+TEST_F(FusedExperts, StayIfARenamingGarblesTheirName) {
+  for (const char* type : {"deepseek_ocr2", "mistral_large4"}) {
+    SaveFolder(type, {{"model.language_model.layers.1.mlp.experts.down_proj", Wave({2, 2, 32})}});
+    EXPECT_THAT(Run({"--format=fp8_row"}), HasSubstr("Quantized 0 of 1")) << type;
+  }
+}
+
 TEST_F(FusedExperts, OfGptOssAreTransposedBothWays) {
   const Tensor fused = Wave({2, 1056, 1001});  // Two pieces for each expert.
   SaveFolder("gpt_oss", {{"mlp.experts.down_proj", fused}, {"q_proj.weight", Wave({2, 32})}});
