@@ -1,9 +1,6 @@
 """Which operators tools/mutations/mutants.py changes."""
 
-import runpy
-from pathlib import Path
-
-mutants_of = runpy.run_path(Path(__file__).parents[2] / "tools/mutations/mutants.py")["mutants_of"]
+from mutants import mutants_of
 
 SOURCE = """#if A && B
 // a + b
