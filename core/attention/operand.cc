@@ -46,6 +46,17 @@ absl::StatusOr<AttentionOperand> AttentionOperand::Reshape(IntSpan sizes) const 
   return copy;
 }
 
+absl::StatusOr<AttentionOperand> AttentionOperand::WithTrace(const Layout& traced,
+                                                             bool addresses_base) const {
+  if (addresses_base && !traced.empty() &&
+      (traced.span_begin() < base_.span_begin() || traced.span_end() > base_.span_end())) {
+    return InvalidArgument("a view of ", traced, " reaches outside its base of ", base_);
+  }
+  SW_ASSIGN_OR_RETURN(AttentionOperand view, ViewedAs(traced));
+  view.addresses_base_ = addresses_base;
+  return view;
+}
+
 absl::StatusOr<AttentionOperand> AttentionOperand::ViewedAs(
     const absl::StatusOr<Layout>& traced) const {
   if (!traced.ok()) return traced.status();

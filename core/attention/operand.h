@@ -31,6 +31,10 @@ class AttentionOperand {
   absl::StatusOr<AttentionOperand> Permute(IntSpan dims) const;
   absl::StatusOr<AttentionOperand> Reshape(IntSpan sizes) const;
 
+  // The view of base() that has this traced() and addresses_base(), whichever views led there.
+  // InvalidArgument if it is to address base(), and reaches outside that.
+  absl::StatusOr<AttentionOperand> WithTrace(const Layout& traced, bool addresses_base) const;
+
   IntSpan sizes() const { return traced_.sizes(); }
   DType dtype() const { return dtype_; }
 

@@ -142,6 +142,15 @@ TEST(AttentionPlan, AReshapeWithoutStridesIsStored) {
   EXPECT_EQ(Ok(PlanAttentionOperand(Ok(heads.Reshape({2, 3, -1})), kKey)).action, kKeep);
 }
 
+TEST(AttentionPlan, ATraceStandsForTheViewsThatLedToIt) {
+  const AttentionOperand base = Strided({80, 80, 16, 1}, {2, 1, 5, 16});
+  const AttentionOperand merged = Ok(Ok(base.Expand({2, 3, 5, 16})).Reshape({2, 15, 16}));
+  const AttentionOperand again = Ok(base.WithTrace(merged.traced(), merged.addresses_base()));
+  EXPECT_TRUE(again.is_view());
+  EXPECT_EQ(Ok(PlanAttentionOperand(again, kKey)).copied_bytes, 960);
+  EXPECT_THAT(base.WithTrace(merged.traced(), true), Fails(kInvalidArgument, "outside its base"));
+}
+
 TEST(AttentionPlan, CoversAWholeCall) {
   const AttentionOperand query = Strided({320, 16, 64, 1}, {2, 4, 5, 16});
   const AttentionOperand key = Unrealized({2, 13, 16});

@@ -100,7 +100,7 @@ absl::StatusOr<EmbeddingLayout> EmbeddingLayout::Make(absl::Span<const Embedding
                                                       const EmbeddingOptions& options) {
   if (tables.empty()) return InvalidArgument("embedding tables: the list of tables is empty");
   SW_RETURN_IF_ERROR(CheckOptions(options, std::ssize(tables)), "embedding tables");
-  Fields fields{.tables = {}, .features = options.feature_table_map, .fp8 = options.fp8};
+  Fields fields{.tables = {}, .features = options.feature_table_map, .options = options};
   for (const EmbeddingSpec& spec : tables) {
     const size_t i = fields.tables.size();
     Table table{spec, options.names.empty() ? absl::StrCat("table_", i) : options.names[i], 0, 0,

@@ -79,7 +79,10 @@ class EmbeddingLayout {
   // The size of the whole buffer.
   int64_t nbytes() const { return fields_->nbytes; }
 
-  EmbeddingFp8 fp8() const { return fields_->fp8; }
+  EmbeddingFp8 fp8() const { return options().fp8; }
+
+  // As they were given. With them, Make of tables() makes the same layout again.
+  const EmbeddingOptions& options() const { return fields_->options; }
 
  private:
   struct Fields {
@@ -87,7 +90,7 @@ class EmbeddingLayout {
     std::vector<int64_t> features;
     std::vector<int64_t> columns = {0};
     int64_t nbytes = 0;
-    EmbeddingFp8 fp8;
+    EmbeddingOptions options;
   };
 
   explicit EmbeddingLayout(Fields fields)

@@ -98,13 +98,25 @@ absl::StatusOr<EmbeddingTables> EmbeddingTables::Zeros(const Context& context,
 }
 
 absl::StatusOr<EmbeddingTables> EmbeddingTables::Wrap(const EmbeddingLayout& layout,
-                                                      const Tensor& buffer) {
+                                                      const Tensor& buffer,
+                                                      absl::Span<const Tensor> index_remapping) {
   if (buffer.dtype() != DType::kUInt8 || buffer.rank() != 1 || !buffer.IsContiguous() ||
       buffer.numel() != layout.nbytes()) {
     return InvalidArgument("embedding tables: the buffer is contiguous uint8 of sizes (",
                            layout.nbytes(), "), not ", buffer.dtype(), " of ", buffer.layout());
   }
-  return EmbeddingTables(layout, buffer);
+  if (!index_remapping.empty() && std::ssize(index_remapping) != layout.table_count()) {
+    return InvalidArgument("embedding tables: ", index_remapping.size(), " maps do not fit ",
+                           layout.table_count(), " tables");
+  }
+  for (const Tensor& map : index_remapping) {
+    if (map.dtype() != DType::kInt32 || map.rank() != 1 || !map.IsContiguous() ||
+        map.address() % alignof(int32_t) != 0) {
+      return InvalidArgument("embedding tables: a map is contiguous, aligned int32 of rank 1, not ",
+                             map.dtype(), " of ", map.layout());
+    }
+  }
+  return EmbeddingTables(layout, buffer, {index_remapping.begin(), index_remapping.end()});
 }
 
 bool EmbeddingTables::HasEvenRows(const EmbeddingLayout::Table& table) const {

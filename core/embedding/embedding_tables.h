@@ -49,7 +49,10 @@ class EmbeddingTables {
                                                const EmbeddingLayout& layout);
 
   // Copies nothing, so `buffer` is contiguous uint8 of sizes (layout.nbytes()), at any address.
-  static absl::StatusOr<EmbeddingTables> Wrap(const EmbeddingLayout& layout, const Tensor& buffer);
+  // `index_remapping` is empty, or is as index_remapping() gives it: contiguous, aligned int32 of
+  // rank 1 for each table. Its entries are checked by the lookups that read them.
+  static absl::StatusOr<EmbeddingTables> Wrap(const EmbeddingLayout& layout, const Tensor& buffer,
+                                              absl::Span<const Tensor> index_remapping = {});
 
   const EmbeddingLayout& layout() const { return layout_; }
   const Tensor& buffer() const { return buffer_; }

@@ -366,6 +366,20 @@ TEST(Lookup, PrunedRowsCountInAMean) {
               Fails(kOutOfRange, "maps to row 7 of 3"));
 }
 
+TEST(Lookup, ReadsWrappedMapsWhereTheyLie) {
+  const EmbeddingTables whole = ThreeRows();
+  const auto wrap = [&](const std::vector<Tensor>& maps) {
+    return EmbeddingTables::Wrap(whole.layout(), whole.buffer(), maps);
+  };
+  const Tensor map = Ok(Zeros(context, {2}, DType::kInt32));
+  const EmbeddingTables pruned = Ok(wrap({map}));
+  SW_ASSERT_OK(Fill(context, map, 2));
+  EXPECT_EQ(Pool(pruned, {1}, {0, 1}), Pool(whole, {2}, {0, 1}));
+  EXPECT_THAT(wrap({map, map}), Fails(kInvalidArgument, "2 maps do not fit 1"));
+  EXPECT_THAT(wrap({Counting({2})}), Fails(kInvalidArgument, "not float32"));
+  EXPECT_THAT(wrap({Ok(map.Flip({0}))}), Fails(kInvalidArgument, "contiguous"));
+}
+
 TEST(Lookup, BadInputIsAnErrorAndWritesNothing) {
   const Tensor out = Ok(Zeros(context, {2, 4}, DType::kFloat32));
   const auto into = [&](const Tensor& indices, const Tensor& offsets,

@@ -97,8 +97,7 @@ absl::StatusOr<BucketPlan> BucketPlan::FromSpecs(absl::Span<const Spec> members,
   SW_RETURN_IF_ERROR(CheckOptions(options, std::ssize(members)), "bucket plan");
   SW_ASSIGN_OR_RETURN(const auto alone, Named("alone", options.alone, std::ssize(members)),
                       "bucket plan");
-  Fields fields{std::vector<Member>(members.size()), Assign(members, options, alone),
-                options.world_size};
+  Fields fields{std::vector<Member>(members.size()), Assign(members, options, alone), options};
   for (int64_t b = 0; b < std::ssize(fields.buckets); ++b) {
     Bucket& bucket = fields.buckets[b];
     const int64_t size = ElementSize(bucket.dtype);

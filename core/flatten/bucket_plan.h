@@ -67,13 +67,16 @@ class BucketPlan {
 
   absl::Span<const Member> members() const { return fields_->members; }
   absl::Span<const Bucket> buckets() const { return fields_->buckets; }
-  int64_t world_size() const { return fields_->world_size; }
+  int64_t world_size() const { return options().world_size; }
+
+  // As they were given. With them, FromSpecs of members() makes the same plan again.
+  const BucketOptions& options() const { return fields_->options; }
 
  private:
   struct Fields {
     std::vector<Member> members;
     std::vector<Bucket> buckets;
-    int64_t world_size;
+    BucketOptions options;
   };
 
   explicit BucketPlan(Fields fields) : fields_(std::make_shared<const Fields>(std::move(fields))) {}

@@ -61,6 +61,16 @@ TEST(BucketPlan, AlignsAndPadsAsFsdpDoes) {
   EXPECT_THAT(places(kFloat32, 1), ElementsAre(3, 8, 12));
 }
 
+TEST(BucketPlan, IsMadeAgainFromItsMembersAndOptions) {
+  const BucketPlan plan = Ok(BucketPlan::Make(Vectors({3, 5, 2}), {{24}, 16, 3, {2, 0, 1}, {0}}));
+  const std::vector<BucketPlan::Spec> specs(plan.members().begin(), plan.members().end());
+  const BucketPlan again = Ok(BucketPlan::FromSpecs(specs, plan.options()));
+  ASSERT_EQ(again.buckets().size(), 2);
+  EXPECT_THAT(again.buckets()[1].members, ElementsAre(2, 1));
+  EXPECT_EQ(again.buckets()[1].numel, 9);
+  for (const int i : {0, 1, 2}) EXPECT_EQ(again.members()[i].layout, plan.members()[i].layout);
+}
+
 TEST(BucketPlan, RefusesBadOptions) {
   const auto refuses = [](const BucketOptions& options, const char* text) {
     EXPECT_THAT(BucketPlan::Make(Vectors({1, 1}), options), Fails(kInvalidArgument, text));

@@ -16,6 +16,7 @@
 #include "stridewise/core/attention/repair.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/layouts.h"
 #include "stridewise/python/bindings/convert/options.h"
 #include "stridewise/python/bindings/module.h"
 #include "stridewise/python/bindings/runtime/threads.h"
@@ -287,6 +288,64 @@ void BindPlan(nb::module_& module) {
       "The same values in the planned layout: a view if the plan keeps them, else a copy.");
 }
 
+// The arguments of LoadOperand.
+nb::tuple SaveOperand(const AttentionOperand& operand) {
+  return nb::make_tuple(LayoutObject(operand.base()), operand.dtype(), operand.base_is_realized(),
+                        static_cast<int64_t>(operand.base_address()),
+                        operand.is_view() ? LayoutObject(operand.traced()) : nb::none(),
+                        operand.addresses_base());
+}
+
+AttentionOperand LoadOperand(nb::handle base, DTypeLike dtype, bool realized, Int base_address,
+                             nb::handle traced, bool addresses_base) {
+  const Layout layout = ParseLayoutObject(base);
+  AttentionOperand operand =
+      realized
+          ? AttentionOperand::Realized(layout, dtype, static_cast<uintptr_t>(base_address.value))
+          : OrRaise(AttentionOperand::Unrealized(layout.sizes(), dtype));
+  if (traced.is_none()) return operand;
+  return OrRaise(operand.WithTrace(ParseLayoutObject(traced), addresses_base));
+}
+
+// The arguments of LoadPlan.
+nb::tuple SavePlan(const Plan& plan) {
+  return nb::make_tuple(NameOf(plan.role), plan.dtype, plan.reason, LayoutObject(plan.layout),
+                        plan.aligned, plan.buffer ? LayoutObject(*plan.buffer) : nb::none(),
+                        plan.padding, plan.stores_base, plan.buffer_bytes, plan.copied_bytes);
+}
+
+Plan LoadPlan(RoleLike role, DTypeLike dtype, nb::handle reason, nb::handle layout, bool aligned,
+              nb::handle buffer, Int padding, bool stores_base, Int buffer_bytes,
+              Int copied_bytes) {
+  const std::optional<Layout> stored = ParseOptional<ParseLayoutObject>(buffer);
+  const Layout given = ParseLayoutObject(layout);
+  const int64_t row = stored && stored->rank() > 0 ? stored->sizes().back() : 0;
+  if (padding < 0 || padding > row) {
+    Raise(InvalidArgument("a padding of ", padding.value, " does not fit rows of ", row));
+  }
+  if (stored && (!stored->IsDense() || given.span_end() > stored->numel())) {
+    Raise(InvalidArgument("a buffer of ", *stored, " has gaps, or does not hold ", given));
+  }
+  using enum AttentionAction;
+  const AttentionAction action = !stored ? kKeep : padding == 0 ? kStore : kPadAndSlice;
+  return {role,   dtype,   action,      ParseText(reason), given,       aligned,
+          stored, padding, stores_base, buffer_bytes,      copied_bytes};
+}
+
+// For stridewise/_pickling.py.
+void BindState(nb::module_& module) {
+  module.def("_save_operand", SaveOperand,
+             nb::sig("def _save_operand(operand: AttentionOperand, /) -> tuple[typing.Any, ...]"));
+  module.def("_load_operand", LoadOperand, "base"_a, "dtype"_a, "realized"_a, "base_address"_a,
+             "traced"_a.none(), "addresses_base"_a);
+  module.def(
+      "_save_operand_plan", SavePlan,
+      nb::sig("def _save_operand_plan(plan: AttentionOperandPlan, /) -> tuple[typing.Any, ...]"));
+  module.def("_load_operand_plan", LoadPlan, "role"_a, "dtype"_a, "reason"_a, "layout"_a,
+             "aligned"_a, "buffer"_a.none(), "padding"_a, "stores_base"_a, "buffer_bytes"_a,
+             "copied_bytes"_a);
+}
+
 }  // namespace
 
 void BindAttention(nb::module_& module) {
@@ -299,6 +358,7 @@ void BindAttention(nb::module_& module) {
       "is_causal, query i sees the keys up to i, or up to i + S - L for the corner 'lower_right'.");
   BindOperand(module);
   BindPlan(module);
+  BindState(module);
 }
 
 }  // namespace stridewise::python

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -212,6 +213,40 @@ nb::list LocalBounds(const IntVector& shape, const IntVector& mesh, const Placem
   return dims;
 }
 
+// The name of the function _NAME_op below that makes an operation, and then its arguments, with a
+// stridewise.cost.TensorSpec for each _TensorSpec.
+struct SaveOperation {
+  nb::tuple operator()(const cost::MatmulOp& op) const {
+    return nb::make_tuple("matmul", SpecObject(op.a), SpecObject(op.b), OrNone(op.dtype));
+  }
+  nb::tuple operator()(const cost::ScaledMmOp& op) const {
+    return nb::make_tuple("scaled_mm", SpecObject(op.a), SpecObject(op.b), NameOf(op.scaling),
+                          op.dtype);
+  }
+  nb::tuple operator()(const cost::GroupedMmOp& op) const {
+    return nb::make_tuple("grouped_mm", SpecObject(op.a), SpecObject(op.b), op.mx,
+                          OrNone(op.dtype));
+  }
+  nb::tuple operator()(const cost::AttentionOp& op) const {
+    return nb::make_tuple("attention", SpecObject(op.query), SpecObject(op.key),
+                          SpecObject(op.value), op.mask ? SpecObject(*op.mask) : nb::none(),
+                          NameOf(op.options.causal), op.options.enable_gqa);
+  }
+  nb::tuple operator()(const cost::EmbeddingLookupOp& op) const {
+    return nb::make_tuple("embedding_lookup", op.table.rows, op.table.dim,
+                          std::string(EmbeddingFormatName(op.table.format)), SpecObject(op.indices),
+                          TupleOf(op.table_placements, PlacementObject), op.row_alignment);
+  }
+  nb::tuple operator()(const cost::QuantizeOp& op) const {
+    return nb::make_tuple("quantize", SpecObject(op.values), NameOf(op.element),
+                          NameOf(op.direction), NameOf(op.scale_layout));
+  }
+  nb::tuple operator()(const cost::CopyOp& op) const {
+    return nb::make_tuple("copy", SpecObject(op.source), OrNone(op.dtype),
+                          op.layout ? nb::object(ToTuple(op.layout->strides())) : nb::none());
+  }
+};
+
 void BindDeviceProfile(nb::module_& module) {
   nb::class_<DeviceProfile>(module, "DeviceProfile", nb::is_final(), NoConstructor(),
                             "The rates of a device. The static methods make one.")
@@ -307,6 +342,10 @@ void BindOperations(nb::module_& module) {
         return OperationObject{copy};
       },
       "source"_a, "dtype"_a.none(), "stride"_a.none());
+  module.def(
+      "_save_operation",
+      [](const OperationObject& self) { return std::visit(SaveOperation(), self.operation); },
+      nb::sig("def _save_operation(operation: Operation, /) -> tuple[typing.Any, ...]"));
 }
 
 }  // namespace

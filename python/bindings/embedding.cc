@@ -328,6 +328,26 @@ void BindKernels(nb::class_<EmbeddingTables>& tables) {
           "table"_a, "One integer table as the rows that PyTorch's quantized embedding bags take.");
 }
 
+// For stridewise/_pickling.py: what `wrap` takes or leaves out, and no property gives.
+void BindState(nb::module_& module) {
+  module.def(
+      "_table_options",
+      [](Self self) {
+        const EmbeddingOptions& options = self.layout().options();
+        nb::dict keywords;
+        keywords["row_alignment"] = options.row_alignment;
+        keywords["cacheline_alignment"] = options.cacheline_alignment;
+        keywords["fp8_exponent_bits"] = options.fp8.exponent_bits;
+        keywords["fp8_exponent_bias"] = options.fp8.exponent_bias;
+        return keywords;
+      },
+      nb::sig("def _table_options(tables: EmbeddingTables, /) -> dict[str, typing.Any]"));
+  module.def("_index_remapping", [](Self self) { return Opaque(self.index_remapping()); });
+  module.def("_wrap_index_remapping", [](Self self, const std::vector<Tensor>& maps) {
+    return OrRaise(EmbeddingTables::Wrap(self.layout(), self.buffer(), maps));
+  });
+}
+
 }  // namespace
 
 void BindEmbedding(nb::module_& module) {
@@ -339,6 +359,7 @@ void BindEmbedding(nb::module_& module) {
   BindQueries(tables);
   BindSplits(tables);
   BindKernels(tables);
+  BindState(module);
 }
 
 }  // namespace stridewise::python

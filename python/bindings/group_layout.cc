@@ -37,6 +37,21 @@ Tensor RowEnds(const GroupLayout& self) {
       [&](const Context& context) { return FromValues<int32_t>(context, {self.members()}, ends); });
 }
 
+// The static method that makes such a layout.
+const char* FactoryOf(const GroupLayout& layout) {
+  switch (layout.kind()) {
+    case GroupKind::kUniform:
+      return "uniform";
+    case GroupKind::kVaryingFirst:
+      return "varying_first";
+    case GroupKind::kVaryingLast:
+      return "varying_last";
+    case GroupKind::kVaryingBoth:
+      break;
+  }
+  return "varying_both";
+}
+
 }  // namespace
 
 void BindGroupLayout(nb::module_& module) {
@@ -102,6 +117,7 @@ void BindGroupLayout(nb::module_& module) {
       .def("__hash__", [](const GroupLayout& self) { return self.numel() ^ self.members(); })
       .def("__repr__",
            [](const GroupLayout& self) { return absl::StrCat("GroupLayout(", self, ")"); });
+  module.def("_group_kind", FactoryOf);  // For stridewise/_pickling.py.
 }
 
 }  // namespace stridewise::python

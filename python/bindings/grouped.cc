@@ -2,6 +2,7 @@
 
 #include "stridewise/core/autograd/grouped.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "nanobind/stl/string.h"
+#include "nanobind/stl/string_view.h"
 #include "stridewise/core/autograd/quantize.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/grouped/grouped_mx.h"
@@ -314,6 +316,15 @@ void BindQuantizing(nb::class_<GroupObject>& group) {
           "The same into the plain group `out`.");
 }
 
+// None if the group lacks that form. Otherwise its scale layout, and whether with_columnwise added
+// it, so that a release leaves it alone.
+nb::object DescribeForm(Self self, Direction direction) {
+  const std::optional<MxBuffers>& form = self.group().mx(direction);
+  if (!form) return nb::none();
+  const bool added = std::ranges::count(self.group().storages(), form->data.storage()) == 0;
+  return nb::make_tuple(NameOf(form->scale_layout), added);
+}
+
 }  // namespace
 
 void BindGrouped(nb::module_& module) {
@@ -325,6 +336,11 @@ void BindGrouped(nb::module_& module) {
   BindQueries(group);
   BindAliases(group);
   BindQuantizing(group);
+  // For stridewise/_pickling.py.
+  module.def(
+      "_group_form", DescribeForm,
+      nb::sig("def _group_form(group: GroupedTensor, direction: stridewise._typing.MxDirection, /)"
+              " -> tuple[str, bool] | None"));
 }
 
 }  // namespace stridewise::python

@@ -20,6 +20,15 @@ void ApplySimdLimit() {
   }
 }
 
+// Makes `function` the attribute __get__ of `type`. Unlike an assignment, this leaves alone the
+// slot that the interpreter calls. For stridewise/_dynamo.py.
+void ShowGet(nanobind::type_object type, nanobind::callable function) {
+  auto* const object = reinterpret_cast<PyTypeObject*>(type.ptr());
+  if ((object->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0) throw nanobind::type_error("a built-in type");
+  nanobind::borrow<nanobind::dict>(object->tp_dict)["__get__"] = function;
+  PyType_Modified(object);
+}
+
 }  // namespace
 
 NB_MODULE(_core, module) {
@@ -41,5 +50,7 @@ NB_MODULE(_core, module) {
   stridewise::python::BindEmbedding(module);
   stridewise::python::BindBuckets(module);
   stridewise::python::BindCost(module);
+  module.def("_show_get", ShowGet,
+             nanobind::sig("def _show_get(type: type, function: typing.Any, /) -> None"));
   stridewise::python::GuardAllFunctions(module.attr("zeros"));
 }

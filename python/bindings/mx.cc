@@ -204,6 +204,18 @@ void BindClass(nb::module_& module) {
 void BindMx(nb::module_& module) {
   BindClass(module);
   BindMxViews();
+  // For stridewise/_pickling.py. The constructor would change strides, and forget shared scales.
+  module.def("_shares_scales", [](Self self) { return self.mx().shares_scales; });
+  module.def(
+      "_load_mx",
+      [](const Tensor& data, const Tensor& scales, const std::optional<Tensor>& tensor_scale,
+         Format format, Direction direction, ScaleLayout layout, bool shares_scales) -> MxVariable {
+        MxTensor mx{data, scales, direction, layout, format, tensor_scale, shares_scales};
+        OrRaise(mx.Check());
+        return Variable(std::move(mx));
+      },
+      "data"_a, "scales"_a, "tensor_scale"_a.none(), "format"_a, "direction"_a, "scale_layout"_a,
+      "shares_scales"_a);
   module.def(
       "quantize_mx", Quantize, "x"_a, nb::kw_only(), "format"_a = nb::none(),
       "element"_a = nb::none(), "rounding"_a = "rceil", "non_finite"_a = "per_element",

@@ -1,9 +1,12 @@
 // The classes dtype, Storage and Tensor, apart from views.
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "nanobind/stl/string.h"
@@ -12,7 +15,9 @@
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/tensor/print.h"
 #include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/convert/containers.h"
 #include "stridewise/python/bindings/convert/elements.h"
+#include "stridewise/python/bindings/convert/layouts.h"
 #include "stridewise/python/bindings/interop/capsules.h"
 #include "stridewise/python/bindings/module.h"
 #include "stridewise/python/bindings/runtime/threads.h"
@@ -41,9 +46,61 @@ std::string Describe(const Storage& storage) {
       storage.read_only() ? ", read-only" : "", ", alias_count=", storage.alias_count(), ")");
 }
 
+using Bytes = absl::Span<const std::byte>;
+
+// A new storage that holds each of `pieces` in turn.
+Storage StorageOf(absl::Span<const Bytes> pieces, bool read_only) {
+  int64_t nbytes = 0;
+  for (const Bytes piece : pieces) nbytes += std::ssize(piece);
+  return RunKernel([&](const Context& context) -> absl::StatusOr<Storage> {
+    SW_ASSIGN_OR_RETURN(Storage storage, Storage::Allocate(context.allocator(), nbytes));
+    SW_ASSIGN_OR_RETURN(const WritePin pin, storage.PinWrite());
+    std::byte* end = pin.data();
+    for (const Bytes piece : pieces) end = std::copy(piece.begin(), piece.end(), end);
+    if (!read_only) return storage;
+    // Only borrowed memory can be read-only. Nothing but the deleter can reach the lender.
+    return Storage::Borrow(
+        Buffer(absl::MakeSpan(pin.data(), end), Access::kReadOnly, [storage] {}));
+  });
+}
+
+ReadPin PinFor(const char* operation, const Storage& storage) {
+  absl::StatusOr<ReadPin> pin = storage.PinRead();
+  OrRaise(Annotate(pin.status(), operation));
+  return *std::move(pin);
+}
+
+Storage CopyStorage(const Storage& self) {
+  const ReadPin pin = PinFor("copy", self);
+  return StorageOf({Bytes(pin.data(), self.nbytes())}, self.read_only());
+}
+
+// The bytes in pieces of at most `limit`, and whether they are read-only.
+nb::tuple SaveStorage(const Storage& storage, Int limit) {
+  if (limit < 1) Raise(InvalidArgument("pickle: the limit of a piece must be positive"));
+  const ReadPin pin = PinFor("pickle", storage);
+  nb::list pieces;
+  for (Bytes rest(pin.data(), storage.nbytes()); !rest.empty();) {
+    const Bytes piece = rest.subspan(0, limit);
+    pieces.append(OrRaise(
+        PyBytes_FromStringAndSize(reinterpret_cast<const char*>(piece.data()), std::ssize(piece))));
+    rest.remove_prefix(piece.size());
+  }
+  return nb::make_tuple(Items(pieces), storage.read_only());
+}
+
+Storage LoadStorage(const nb::tuple& pieces, bool read_only) {
+  const auto bytes_of = [](nb::handle piece) {
+    if (!PyBytes_Check(piece.ptr())) RaiseWrongType("bytes", piece);
+    return Bytes(reinterpret_cast<const std::byte*>(PyBytes_AS_STRING(piece.ptr())),
+                 PyBytes_GET_SIZE(piece.ptr()));
+  };
+  return StorageOf(ParseEach<Bytes>("", pieces, bytes_of), read_only);
+}
+
 void BindStorage(nb::module_& module) {
   nb::class_<Storage>(
-      module, "Storage", nb::is_final(), NoConstructor(),
+      module, "Storage", nb::is_final(), nb::is_weak_referenceable(), NoConstructor(),
       "The memory that a tensor shares with its views, from Tensor.untyped_storage.")
       .def("nbytes", &Storage::nbytes, "The size in bytes, or 0 while released.")
       .def("data_ptr", &Storage::address, "The address of byte 0, or 0 if there is none.")
@@ -57,6 +114,15 @@ void BindStorage(nb::module_& module) {
           nb::arg().none(), "Whether the two are one storage.")
       .def("__hash__",
            [](const Storage& self) { return reinterpret_cast<intptr_t>(self.identity()); })
+      .def("__copy__", CopyStorage, "A new storage with the same bytes.")
+      .def(
+          "__deepcopy__",
+          [](nb::handle_t<Storage> self, const nb::dict& memo) -> nb::typed<nb::object, Storage> {
+            // Many objects may stand for one storage, so the key is not the usual id.
+            if (!memo.contains(self)) memo[self] = CopyStorage(nb::cast<const Storage&>(self));
+            return nb::object(memo[self]);
+          },
+          nb::sig("def __deepcopy__(self, memo: dict[typing.Any, typing.Any], /) -> Storage"))
       .def(
           "resize_",
           [](nb::handle_t<Storage> self, Int size) -> nb::typed<nb::object, Storage> {
@@ -260,6 +326,18 @@ void BindTensor(nb::module_& module) {
   BindWrites(tensor);
   BindCopies(tensor);
   BindExchange(module, tensor);
+
+  // For stridewise/_pickling.py.
+  module.def("_save_storage", SaveStorage,
+             nb::sig("def _save_storage(storage: Storage, limit: int, /)"
+                     " -> tuple[tuple[bytes, ...], bool]"));
+  module.def(
+      "_load_storage", LoadStorage,
+      nb::sig("def _load_storage(pieces: tuple[bytes, ...], read_only: bool, /) -> Storage"));
+  module.def("_load_tensor",
+             [](const Storage& storage, nb::handle layout, DTypeLike dtype) -> TensorVariable {
+               return Variable(OrRaise(Tensor::Make(storage, ParseLayoutObject(layout), dtype)));
+             });
 }
 
 }  // namespace stridewise::python

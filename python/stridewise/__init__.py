@@ -10,7 +10,7 @@
 Names and argument orders are PyTorch's. Every function that takes a tensor takes any DLPack object.
 """
 
-from . import autograd, cost, testing
+from . import _dynamo, _pickling, autograd, cost, testing  # noqa: F401
 from ._core import (
     AttentionOperand,
     AttentionOperandPlan,

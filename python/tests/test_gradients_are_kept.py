@@ -168,8 +168,11 @@ def test_from_dlpack_of_a_tensor_is_a_view(counting):
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
 @pytest.mark.parametrize("make", DIFFERENTIABLE)
 def test_the_standard_library_makes_no_copy_without_the_graph(make, duplicate):
-    with pytest.raises(TypeError):
-        duplicate(make().requires_grad_())
+    class Same(sw.autograd.Function):
+        forward = backward = staticmethod(lambda ctx, x: x)
+
+    with pytest.raises(RuntimeError, match="gradient would be lost"):
+        duplicate(Same.apply(make().requires_grad_()))
 
 
 def test_a_grad_cannot_require_a_gradient():

@@ -1,7 +1,5 @@
 """No call crashes the interpreter."""
 
-import copy
-import pickle
 import random
 from collections import Counter
 
@@ -160,10 +158,7 @@ def test_an_instance_cannot_be_forged():
     with pytest.raises(TypeError):
         tensor.__class__ = sw.Storage
     with pytest.raises(TypeError):
-        copy.copy(tensor)
-    for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
-        with pytest.raises(TypeError):
-            pickle.loads(pickle.dumps(tensor, protocol))
+        tensor.__reduce_ex__(2)  # The default, which would give an instance that holds nothing.
 
 
 def test_arguments_may_change_things_while_they_are_read():
