@@ -35,9 +35,27 @@ sw_library(
     visibility = layers_above(public = True),
     deps = [
         ":gpu_calls",
+        ":graph",
         ":launch",
         "//core/ops",
         "//cuda/kernels",
+        "//cuda/kernels:launchers",
+        "//cuda/runtime",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+# For the Python package, where `stridewise cuda-check` can then take the runtime's place.
+sw_library(
+    name = "with_shared_runtime",
+    srcs = ["gpu_kernels.cc"],
+    hdrs = ["gpu.h"],
+    deps = [
+        ":gpu_calls",
+        ":graph",
+        ":launch",
+        "//core/ops",
+        "//cuda/kernels:kernels_with_shared_runtime",
         "//cuda/kernels:launchers",
         "//cuda/runtime",
         "@abseil-cpp//absl/status:statusor",
@@ -50,6 +68,7 @@ sw_library(
     srcs = ["gpu.cc"],
     hdrs = ["gpu.h"],
     deps = [
+        ":graph",
         ":launch",
         "//core/base:status",
         "//core/ops",
@@ -70,6 +89,8 @@ sw_library(
     ],
     visibility = layers_above(public = True),
     deps = [
+        ":counts",
+        ":graph",
         ":launch",
         "//core/base:status",
         "//core/ops",
@@ -85,6 +106,26 @@ sw_library(
         "@abseil-cpp//absl/strings:string_view",
         "@abseil-cpp//absl/types:span",
     ],
+)
+
+sw_library(
+    name = "graph",
+    srcs = ["graph.cc"],
+    hdrs = ["graph.h"],
+    deps = [
+        "//core/base:status",
+        "//core/ops",
+        "//cuda/runtime",
+        "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+sw_library(
+    name = "counts",
+    hdrs = ["counts.h"],
 )
 
 sw_library(

@@ -59,17 +59,19 @@ struct SavedCall {
                                   .early_exit = options.allow_early_exit
                                                     ? interpreter::EarlyExit::kAllowed
                                                     : interpreter::EarlyExit::kForbidden,
-                                  .may_copy_unwritten = call.may_copy_unwritten};
+                                  .may_copy_unwritten = call.may_copy_unwritten,
+                                  .counts_accesses = options.on_counts != nullptr};
     if (const auto limit = interpreter::BrokenLimit(*kernel, launch))
       return InvalidArgument("kernel ", call.name, ": ", *limit);
     return SavedCall{std::string(call.name), kernel, std::move(launch)};
   }
 
   // It may run late, in a destructor, so it throws nothing.
-  absl::Status Run() const try {
+  absl::Status Run(const ExecutorOptions& options) const try {
     interpreter::Outcome outcome = interpreter::Run(*kernel, launch);
     std::fwrite(outcome.printed.data(), 1, outcome.printed.size(), stdout);
     if (outcome.finding) outcome.finding->kernel = name;
+    if (!outcome.finding && options.on_counts) options.on_counts(name, outcome.counts);
     return StatusOf(outcome.finding);
   } catch (const std::bad_alloc&) {
     return ResourceExhausted("kernel ", name, ": the host has no memory left to check it");
@@ -111,6 +113,16 @@ class Executor final : public Runtime {
   }
   void FreeStaging(std::byte* memory) override { delete[] memory; }
 
+  absl::StatusOr<std::byte*> AllocateMapped(int64_t nbytes) override {
+    auto memory = std::make_unique<std::byte[]>(nbytes);
+    if (interpreter::AttachHostMemory(memory.get(), nbytes)) return memory.release();
+    return FailedPrecondition("kernels can already use this memory of the host's");
+  }
+  void FreeMapped(std::byte* memory) override {
+    interpreter::DetachHostMemory(memory);
+    delete[] memory;
+  }
+
   absl::Status Copy(std::byte* dst, const std::byte* src, int64_t nbytes) override {
     return Add([=, this] { fault_.Update(StatusOf(interpreter::Copy(dst, src, nbytes))); });
   }
@@ -122,7 +134,7 @@ class Executor final : public Runtime {
     if (options_.on_launch) options_.on_launch(call.name);
     SW_ASSIGN_OR_RETURN(SavedCall saved, SavedCall::Make(options_, call));
     return Add([this, saved = std::move(saved)] {
-      if (fault_.ok()) fault_ = saved.Run();
+      if (fault_.ok()) fault_ = saved.Run(options_);
     });
   }
 
@@ -143,12 +155,45 @@ class Executor final : public Runtime {
     return std::exchange(fault_, absl::OkStatus());
   }
 
+  absl::Status BeginCapture() override {
+    const std::lock_guard lock(mutex_);
+    captured_ = std::make_shared<Steps>();
+    return absl::OkStatus();
+  }
+  absl::StatusOr<std::unique_ptr<Recording>> EndCapture() override {
+    const std::lock_guard lock(mutex_);
+    return std::make_unique<Replay>(*this, std::exchange(captured_, nullptr));
+  }
+  bool Capturing() override { return false; }  // Its stream has no other owner.
+
  private:
+  using Steps = std::vector<absl::AnyInvocable<void()>>;
+
+  class Replay final : public Recording {
+   public:
+    Replay(Executor& executor, std::shared_ptr<Steps> steps)
+        : executor_(executor), steps_(std::move(steps)) {}
+
+    absl::Status Launch() override {
+      return executor_.Add([steps = steps_] {
+        for (auto& step : *steps) step();
+      });
+    }
+
+   private:
+    Executor& executor_;
+    const std::shared_ptr<Steps> steps_;
+  };
+
   // How far the host may run ahead.
   static constexpr size_t kDepth = 256;
 
   absl::Status Add(absl::AnyInvocable<void()> work) {
     const std::lock_guard lock(mutex_);
+    if (captured_ != nullptr) {
+      captured_->push_back(std::move(work));
+      return absl::OkStatus();
+    }
     work_.push_back(std::move(work));
     RunAllBut(kDepth);
     return absl::OkStatus();
@@ -161,6 +206,7 @@ class Executor final : public Runtime {
   const ExecutorOptions options_;
   std::mutex mutex_;  // Guards all below, and is held while work runs.
   std::deque<absl::AnyInvocable<void()>> work_;
+  std::shared_ptr<Steps> captured_;  // Null outside a capture.
   int64_t held_bytes_ = 0;
   int64_t marks_ = 0;
   int64_t marks_passed_ = 0;
@@ -184,7 +230,7 @@ absl::Status internal::RunOnHost(const ExecutorOptions& options, HostMemory memo
     return InvalidArgument("kernel ", call.name, ": ", *limit);
   }
   SW_ASSIGN_OR_RETURN(const SavedCall saved, SavedCall::Make(options, call));
-  return WithHostMemory(memory, [&] { return saved.Run(); });
+  return WithHostMemory(memory, [&] { return saved.Run(options); });
 }
 
 absl::Status internal::WithHostMemory(HostMemory memory, absl::FunctionRef<absl::Status()> work) {

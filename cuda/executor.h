@@ -23,6 +23,8 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "stridewise/core/ops/context.h"
+#include "stridewise/cuda/counts.h"  // IWYU pragma: export
+#include "stridewise/cuda/graph.h"   // IWYU pragma: export
 #include "stridewise/cuda/launch.h"  // IWYU pragma: export
 
 namespace stridewise::cuda {
@@ -45,6 +47,8 @@ struct ExecutorOptions {
   std::function<void()> on_wait = nullptr;
   // Kernels run the newest of their PTX that a GPU of this architecture could: 80 or 90.
   int architecture = 80;
+  // Called with each kernel's name and counts once it has run. It must not use the context.
+  std::function<void(absl::string_view, const Counts&)> on_counts = nullptr;
 };
 
 Context ExecutorContext(ExecutorOptions options = {});
@@ -61,7 +65,7 @@ absl::Status RunOnHost(const ExecutorOptions& options, HostMemory memory, const 
 }  // namespace internal
 
 // Runs a kernel now, on the host's `memory`, and returns its fault. Of `options`, only the
-// schedule, `allow_early_exit` and the architecture count.
+// schedule, `allow_early_exit`, the architecture and `on_counts` apply.
 template <typename... Params>
 absl::Status RunOnHost(const ExecutorOptions& options, HostMemory memory, absl::string_view name,
                        const LaunchShape& shape, void (*kernel)(Params...),

@@ -45,8 +45,12 @@ std::string VersionText(int version) {
   return absl::StrCat(version / 1000, ".", version % 1000 / 10);
 }
 
-// Returns the version of CUDA that the driver supports.
-absl::StatusOr<int> CheckDevice(int device) {
+struct Machine {
+  int driver;  // The version of CUDA that it supports.
+  int devices;
+};
+
+absl::StatusOr<Machine> CheckDevice(int device) {
   int driver = 0;
   SW_RETURN_IF_ERROR(SW_CUDA(cudaDriverGetVersion, &driver));
   if (driver == 0) return Unavailable("no NVIDIA driver is installed");
@@ -57,7 +61,7 @@ absl::StatusOr<int> CheckDevice(int device) {
   }
   if (device < 0 || device >= count)
     return InvalidArgument("there is no device ", device, " among ", count);
-  return driver;
+  return Machine{driver, count};
 }
 
 // The runtime cannot go back to a device without making a context there, and the driver can. Its
@@ -105,7 +109,7 @@ class Gpu final : public Runtime {
   }
 
   absl::Status Open(const GpuOptions& options, const void* any_kernel) {
-    return OnDevice([&]() -> absl::Status {
+    return BesideCapture([&]() -> absl::Status {
       cudaFuncAttributes attributes;
       if (const absl::Status status = SW_CUDA(cudaFuncGetAttributes, &attributes, any_kernel);
           !status.ok()) {
@@ -137,7 +141,10 @@ class Gpu final : public Runtime {
   absl::StatusOr<std::byte*> Allocate(int64_t nbytes) override {
     void* memory = nullptr;
     SW_RETURN_IF_ERROR(OnDevice([&]() -> absl::Status {
-      SW_RETURN_IF_ERROR(SW_CUDA(cudaMallocFromPoolAsync, &memory, nbytes, pool_, stream_));
+      // What a graph allocates by itself could not outlive one launch.
+      SW_RETURN_IF_ERROR(own_capture_
+                             ? SW_CUDA(cudaMalloc, &memory, nbytes)
+                             : SW_CUDA(cudaMallocFromPoolAsync, &memory, nbytes, pool_, stream_));
       Remember(AddToThreshold(nbytes));
       return absl::OkStatus();
     }));
@@ -169,6 +176,14 @@ class Gpu final : public Runtime {
   void FreeStaging(std::byte* memory) override {
     Remember(OnDevice([&] { return SW_CUDA(cudaFreeHost, memory); }));
   }
+
+  absl::StatusOr<std::byte*> AllocateMapped(int64_t nbytes) override {
+    void* memory = nullptr;
+    SW_RETURN_IF_ERROR(BesideCapture(
+        [&] { return SW_CUDA(cudaHostAlloc, &memory, nbytes, cudaHostAllocMapped); }));
+    return static_cast<std::byte*>(memory);
+  }
+  void FreeMapped(std::byte* memory) override { FreeStaging(memory); }
 
   absl::Status Copy(std::byte* dst, const std::byte* src, int64_t nbytes) override {
     return OnDevice(
@@ -226,7 +241,74 @@ class Gpu final : public Runtime {
     return status;
   }
 
+  absl::Status BeginCapture() override {
+    return OnDevice([&]() -> absl::Status {
+      SW_RETURN_IF_ERROR(SW_CUDA(cudaStreamBeginCapture, stream_, cudaStreamCaptureModeRelaxed));
+      own_capture_ = true;
+      return absl::OkStatus();
+    });
+  }
+
+  absl::StatusOr<std::unique_ptr<Recording>> EndCapture() override {
+    own_capture_ = false;
+    auto recording = std::make_unique<GraphExec>(*this);
+    SW_RETURN_IF_ERROR(OnDevice([&]() -> absl::Status {
+      cudaGraph_t graph = nullptr;
+      SW_RETURN_IF_ERROR(SW_CUDA(cudaStreamEndCapture, stream_, &graph));
+      absl::Status status = SW_CUDA(cudaGraphInstantiate, &recording->exec, graph, 0);
+      status.Update(SW_CUDA(cudaGraphDestroy, graph));
+      return status;
+    }));
+    return recording;
+  }
+
+  bool Capturing() override {
+    // CUDA cannot capture the default stream.
+    if (stream_ == nullptr || stream_ == cudaStreamLegacy) return false;
+    cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
+    Remember(OnDevice([&] { return SW_CUDA(cudaStreamIsCapturing, stream_, &state); }));
+    return state != cudaStreamCaptureStatusNone;
+  }
+
+  absl::Status MakeWait(cudaStream_t other) {
+    if (other == stream_) return absl::OkStatus();
+    return OnDevice([&]() -> absl::Status {
+      cudaEvent_t event = nullptr;
+      SW_RETURN_IF_ERROR(SW_CUDA(cudaEventCreateWithFlags, &event, cudaEventDisableTiming));
+      absl::Status status = SW_CUDA(cudaEventRecord, event, stream_);
+      if (status.ok()) status = SW_CUDA(cudaStreamWaitEvent, other, event, cudaEventWaitDefault);
+      status.Update(SW_CUDA(cudaEventDestroy, event));
+      return status;
+    });
+  }
+
  private:
+  struct GraphExec final : Recording {
+    explicit GraphExec(Gpu& its_gpu) : gpu(its_gpu) {}
+    // CUDA defers this until a running launch has ended.
+    ~GraphExec() override {
+      if (exec == nullptr) return;
+      gpu.Remember(gpu.OnDevice([&] { return SW_CUDA(cudaGraphExecDestroy, exec); }));
+    }
+    absl::Status Launch() override {
+      return gpu.OnDevice([&] { return SW_CUDA(cudaGraphLaunch, exec, gpu.stream_); });
+    }
+
+    Gpu& gpu;
+    cudaGraphExec_t exec = nullptr;
+  };
+
+  // For calls that are no work of a stream, which a capture by this thread would still forbid.
+  absl::Status BesideCapture(absl::FunctionRef<absl::Status()> work) const {
+    return OnDevice([&]() -> absl::Status {
+      cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+      SW_RETURN_IF_ERROR(SW_CUDA(cudaThreadExchangeStreamCaptureMode, &mode));
+      absl::Status status = work();
+      status.Update(SW_CUDA(cudaThreadExchangeStreamCaptureMode, &mode));
+      return status;
+    });
+  }
+
   absl::Status OnDevice(absl::FunctionRef<absl::Status()> work) const {
     int current = 0;
     SW_RETURN_IF_ERROR(SW_CUDA(cudaGetDevice, &current));
@@ -244,7 +326,9 @@ class Gpu final : public Runtime {
   absl::Status AddToThreshold(int64_t nbytes) {
     const std::lock_guard lock(threshold_mutex_);
     uint64_t threshold = threshold_ += nbytes;
-    return SW_CUDA(cudaMemPoolSetAttribute, pool_, cudaMemPoolAttrReleaseThreshold, &threshold);
+    return BesideCapture([&] {
+      return SW_CUDA(cudaMemPoolSetAttribute, pool_, cudaMemPoolAttrReleaseThreshold, &threshold);
+    });
   }
 
   void Remember(const absl::Status& status) {
@@ -258,6 +342,7 @@ class Gpu final : public Runtime {
   cudaStream_t stream_ = nullptr;
   bool owns_stream_ = false;
   cudaMemPool_t pool_ = nullptr;
+  std::atomic<bool> own_capture_ = false;
 
   std::mutex threshold_mutex_;           // Keeps CUDA's copy in step with this one.
   std::atomic<uint64_t> threshold_ = 0;  // cached_bytes, and the live bytes.
@@ -276,23 +361,37 @@ absl::StatusOr<Context> GpuContext(const GpuOptions& options) {
     return InvalidArgument(
         "gpu: cudaStreamPerThread is another stream on each thread, and a context needs one");
   }
-  SW_RETURN_IF_ERROR(CheckDevice(options.device).status(), "gpu");
+  SW_ASSIGN_OR_RETURN(const Machine machine, CheckDevice(options.device), "gpu");
   Driver driver;
-  SW_RETURN_IF_ERROR(FindInDriver("cuCtxGetCurrent", driver.get_context), "gpu");
-  SW_RETURN_IF_ERROR(FindInDriver("cuCtxSetCurrent", driver.set_context), "gpu");
+  if (machine.devices > 1) {
+    SW_RETURN_IF_ERROR(FindInDriver("cuCtxGetCurrent", driver.get_context), "gpu");
+    SW_RETURN_IF_ERROR(FindInDriver("cuCtxSetCurrent", driver.set_context), "gpu");
+  }
   KernelTable kernels = GpuKernels();
   auto gpu = std::make_shared<Gpu>(options.device, driver);
   SW_RETURN_IF_ERROR(
       gpu->Open(options, reinterpret_cast<const void*>(kernels.functions()[0].address)), "gpu");
-  return MakeContext(std::move(gpu), std::move(kernels), /*wide_indices=*/false);
+  return MakeContext(std::move(gpu), std::move(kernels), /*wide_indices=*/false,
+                     options.keeps_operands);
+}
+
+absl::Status MakeStreamWait(const Context& gpu, CUstream_st* stream) {
+  SW_ASSIGN_OR_RETURN(const auto queue, QueueOf(gpu));
+  if (auto* runtime = dynamic_cast<Gpu*>(&queue->runtime())) return runtime->MakeWait(stream);
+  return InvalidArgument("the context is for ", gpu.device(), " memory, and not a GPU's");
+}
+
+absl::Status TakeReport(const Context& gpu) {
+  SW_ASSIGN_OR_RETURN(const auto queue, QueueOf(gpu));
+  return queue->TakeReport();
 }
 
 absl::StatusOr<std::string> DescribeGpu(int device) {
-  SW_ASSIGN_OR_RETURN(const int driver, CheckDevice(device), "gpu");
+  SW_ASSIGN_OR_RETURN(const Machine machine, CheckDevice(device), "gpu");
   cudaDeviceProp properties;
   SW_RETURN_IF_ERROR(SW_CUDA(cudaGetDeviceProperties, &properties, device), "gpu");
   return absl::StrCat(properties.name, ", sm_", properties.major, properties.minor,
-                      ", CUDA driver ", VersionText(driver));
+                      ", CUDA driver ", VersionText(machine.driver));
 }
 
 }  // namespace stridewise::cuda

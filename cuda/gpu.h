@@ -18,6 +18,7 @@
 
 #include "absl/status/statusor.h"
 #include "stridewise/core/ops/context.h"
+#include "stridewise/cuda/graph.h"   // IWYU pragma: export
 #include "stridewise/cuda/launch.h"  // IWYU pragma: export
 
 struct CUstream_st;  // cudaStream_t points at one.
@@ -33,12 +34,23 @@ struct GpuOptions {
   // How much freed memory is kept for reuse when the stream is synchronized, however much is in
   // use. The driver rounds it up to its own chunks, and keeps a chunk of which any part is in use.
   uint64_t cached_bytes = uint64_t{1} << 30;
+  // If false, an operand is not pinned while its work is queued, so a dropped tensor's memory can
+  // be reused at once. That is PyTorch's rule. It is safe only for memory that is freed in the
+  // order of this very stream, and is not read by the host.
+  bool keeps_operands = true;
 };
 
 // Unavailable, with the reason, if there is no driver, no GPU, or no code for its architecture.
 // InvalidArgument for a device that does not exist. No call replaces the CUDA context that is
 // current on its thread, or makes one on another GPU.
 absl::StatusOr<Context> GpuContext(const GpuOptions& options = {});
+
+// Makes later work on `stream` wait for the work so far on that of `gpu`. The host does not wait.
+absl::Status MakeStreamWait(const Context& gpu, CUstream_st* stream);
+
+// The error that Synchronize would return for bad ends, if a kernel has met any by now. Nothing
+// waits.
+absl::Status TakeReport(const Context& gpu);
 
 // "NVIDIA H100 80GB HBM3, sm_90, CUDA driver 13.0"
 absl::StatusOr<std::string> DescribeGpu(int device = 0);

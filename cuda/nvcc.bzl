@@ -39,14 +39,14 @@ def _nvcc_impl(ctx):
     else:
         args.add_all(["-lineinfo", "--no-compress"])
 
-    # A GPU gets the newest as PTX too, for the driver to compile on a later one.
-    args.add_all(["-gencode=arch=compute_%s,code=compute_%s" % (arch, arch) for arch in (archs[-1:] if ctx.attr.machine_code else archs)])
+    # Machine code comes with the newest as PTX too, for the driver to compile on a later GPU, and
+    # with the oldest, for `stridewise cuda-check`.
+    as_ptx = [arch for arch in archs if not ctx.attr.machine_code or arch in (archs[0], archs[-1])]
+    args.add_all(["-gencode=arch=compute_%s,code=compute_%s" % (arch, arch) for arch in as_ptx])
     args.add_all(ctx.attr.flags)
     args.add_all(depset(transitive = [c.defines for c in contexts]), format_each = "-D%s")
-    args.add_all(
-        depset(transitive = [d for c in contexts for d in [c.quote_includes, c.includes, c.system_includes, c.external_includes]]),
-        format_each = "-I" + _HERE + "%s",
-    )
+    args.add_all(depset(transitive = [d for c in contexts for d in [c.quote_includes, c.includes]]), format_each = "-I" + _HERE + "%s")
+    args.add_all(depset(transitive = [d for c in contexts for d in [c.system_includes, c.external_includes]]), format_each = "-isystem=" + _HERE + "%s")
     objects, reports = [], []
     for source in ctx.files.srcs:
         stem = "_nvcc/%s/%s" % (ctx.label.name, source.short_path.removeprefix("../"))

@@ -46,6 +46,8 @@ cc_library(
     linkstatic = True,
     deps = [":headers"],
 )
+
+cc_library(name = "shared_runtime", linkopts = {shared}, deps = [":headers"])
 """
 
 # The version is there so that Bazel's cache tells two toolkits in one place apart.
@@ -111,7 +113,11 @@ def _cuda_toolkit_impl(ctx):
     found = nvcc and not problem
     if not found:
         ctx.file("nvcc.sh")
-    ctx.file("BUILD", _BUILD.format(needs = [] if found else [":cuda_toolkit_installed"]))
+    lib = ctx.path("libcudart_static.a").realpath.dirname if found else None
+    ctx.file("BUILD", _BUILD.format(
+        needs = [] if found else [":cuda_toolkit_installed"],
+        shared = ["%s/libcudart.so" % lib, "-Wl,-rpath,%s" % lib] if found else [],
+    ))
 
 cuda_toolkit = repository_rule(
     implementation = _cuda_toolkit_impl,

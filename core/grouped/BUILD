@@ -12,7 +12,10 @@ sw_library(
         "ragged_mx.cc",
         "release.cc",
     ],
-    hdrs = ["payload.h"],
+    hdrs = [
+        "payload.h",
+        "ragged_checks.h",
+    ],
     cold = True,
     public_hdrs = [
         "group_layout.h",

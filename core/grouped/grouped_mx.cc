@@ -149,6 +149,23 @@ absl::StatusOr<GroupedTensor> Quantize(const Context& context, const GroupedTens
   return result;
 }
 
+absl::StatusOr<MxBuffers> RequantizeDirectly(const Context& context, const GroupedTensor& mx,
+                                             MxOptions options, MxScaleLayout scale_layout) {
+  SW_RETURN_IF_ERROR(internal::CheckOutputFormat(*mx.format(), options));
+  SW_ASSIGN_OR_RETURN(MxBuffers buffers,
+                      NewBuffers(context, mx.layout(), *mx.format(), kColumnwise, scale_layout));
+  SW_ASSIGN_OR_RETURN(const GroupedTensor copy, GroupedTensor::WrapMx(mx.layout(), {}, buffers));
+  std::vector<internal::MxOperands> batch;
+  for (int64_t i = 0; i < mx.members(); ++i) {
+    SW_ASSIGN_OR_RETURN(const MxTensor from, mx.MxMember(i, kRowwise));
+    SW_ASSIGN_OR_RETURN(const MxTensor to, copy.MxMember(i, kColumnwise));
+    SW_ASSIGN_OR_RETURN(internal::MxOperands item, internal::MxOperands::Requantizing(from, to));
+    batch.push_back(std::move(item));
+  }
+  SW_RETURN_IF_ERROR(internal::QuantizeMxBatch(context, batch, options));
+  return buffers;
+}
+
 }  // namespace
 
 absl::Status QuantizeMxInto(const Context& context, const GroupedTensor& out,
@@ -198,6 +215,11 @@ absl::StatusOr<GroupedTensor> RequantizeMxColumnwise(const Context& context,
     return InvalidArgument("requantize_mx: the group must have a rowwise form and no other");
   }
   options = options.With(*mx.format());
+  if (internal::RequantizesDirectly(context, options, /*matrices=*/1)) {
+    SW_ASSIGN_OR_RETURN(const MxBuffers copy,
+                        RequantizeDirectly(context, mx, options, scale_layout), "requantize_mx");
+    return mx.WithColumnwise(copy);
+  }
   SW_ASSIGN_OR_RETURN(const GroupedTensor values, DequantizeMx(context, mx));
   SW_ASSIGN_OR_RETURN(const GroupedTensor copy,
                       QuantizeMx(context, values, options, kColumnwise, scale_layout));

@@ -41,7 +41,8 @@ absl::Status DequantizeMxInto(const Context& context, const GroupedTensor& out,
                               const GroupedTensor& mx, std::optional<MxDirection> direction = {});
 
 // Dequantizes the rowwise form of `mx`, quantizes that columnwise, and attaches it by
-// WithColumnwise. The format stays that of `mx`, whichever the options name.
+// WithColumnwise. The format stays that of `mx`, whichever the options name. On a device
+// the values stay in registers.
 absl::StatusOr<GroupedTensor> RequantizeMxColumnwise(
     const Context& context, const GroupedTensor& mx, MxOptions options = {},
     MxScaleLayout scale_layout = MxScaleLayout::kCompact);

@@ -10,6 +10,7 @@
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/grouped/grouped_mx.h"
+#include "stridewise/core/grouped/ragged_checks.h"
 #include "stridewise/core/mx/batch.h"
 #include "stridewise/core/mx/kernels/kernels.h"
 #include "stridewise/core/ops/copy.h"
@@ -21,7 +22,9 @@ namespace stridewise {
 namespace {
 
 using enum MxDirection;
+using internal::AsGroup;
 using internal::ByteStride;
+using Work = RaggedMxArgs::Work;
 
 absl::Status CheckEnds(const Tensor& ends) {
   if (ends.dtype() == DType::kInt32 && ends.rank() == 1 && ends.numel() <= kMaxGroupMembers)
@@ -52,16 +55,10 @@ absl::StatusOr<int64_t> MostScales(const RaggedMx& mx, const BlockFormat& format
   return MemberScales(rows.value() / band * band, mx.cols, direction, layout, format.block).count;
 }
 
-absl::StatusOr<GroupedTensor> WrapOnHost(const RaggedMx& mx) {
-  SW_ASSIGN_OR_RETURN(const std::vector<int32_t> ends, ToVector<int32_t>(mx.ends), "ends");
-  SW_ASSIGN_OR_RETURN(const GroupLayout layout,
-                      GroupLayout::FromRowEnds(ends, std::ssize(ends), mx.rows, mx.cols));
-  return GroupedTensor::WrapMx(layout, mx.rowwise, mx.columnwise);
-}
-
-absl::Status RunOnDevice(const Context& context, bool quantize, const Tensor& values,
+// There are no `values` to requantize.
+absl::Status RunOnDevice(const Context& context, Work work, const std::optional<Tensor>& values,
                          const RaggedMx& mx, const MxOptions& options) {
-  if (values.empty()) return absl::OkStatus();
+  if (mx.rows == 0 || mx.cols == 0) return absl::OkStatus();
   std::vector<ReadPin> reads;
   std::vector<WritePin> writes;
   const auto pin = [&](const Tensor& tensor, bool write) -> absl::StatusOr<std::byte*> {
@@ -73,30 +70,51 @@ absl::Status RunOnDevice(const Context& context, bool quantize, const Tensor& va
     return const_cast<std::byte*>(reads.back().data());
   };
 
-  RaggedMxArgs args{
-      quantize,
-      {mx.rows, mx.cols, nullptr, ByteStride(values, 0), ByteStride(values, 1), {}, {}},
-      {},
-      {},
-      nullptr,
-      ByteStride(mx.ends, 0),
-      mx.ends.numel(),
-      values.dtype(),
-      options};
+  RaggedMxArgs args{work,
+                    {mx.rows, mx.cols, nullptr, 0, 0, {}, {}},
+                    {},
+                    {},
+                    nullptr,
+                    ByteStride(mx.ends, 0),
+                    mx.ends.numel(),
+                    values ? values->dtype() : DType::kFloat32,
+                    options};
   SW_ASSIGN_OR_RETURN(args.ends, pin(mx.ends, false), "ends");
-  SW_ASSIGN_OR_RETURN(args.matrix.values, pin(values, !quantize), "values");
+  if (values) {
+    SW_ASSIGN_OR_RETURN(args.matrix.values, pin(*values, work == Work::kDequantize), "values");
+    args.matrix.row_stride = ByteStride(*values, 0);
+    args.matrix.col_stride = ByteStride(*values, 1);
+  }
   for (const MxDirection direction : {kRowwise, kColumnwise}) {
-    const std::optional<MxBuffers>& buffers = direction == kRowwise ? mx.rowwise : mx.columnwise;
+    const std::optional<MxBuffers>& buffers = mx.form(direction);
     if (!buffers) continue;
     (direction == kRowwise ? args.rowwise_layout : args.columnwise_layout) = buffers->scale_layout;
     MxMatrixBytes<std::byte>& form =
         direction == kRowwise ? args.matrix.rowwise : args.matrix.columnwise;
     form.row_stride = mx.cols / options.format().elements_per_byte();
     form.col_stride = 1;
-    SW_ASSIGN_OR_RETURN(form.codes, pin(buffers->data, quantize), "data");
-    SW_ASSIGN_OR_RETURN(form.scales, pin(buffers->scales, quantize), "scales");
+    const bool written =
+        work == Work::kQuantize || (work == Work::kRequantize && direction == kColumnwise);
+    SW_ASSIGN_OR_RETURN(form.codes, pin(buffers->data, written), "data");
+    SW_ASSIGN_OR_RETURN(form.scales, pin(buffers->scales, written), "scales");
   }
   return context.Run(kRaggedMxKernel, args);
+}
+
+absl::Status AddForm(const Context& context, RaggedMx& mx, const MxOptions& options,
+                     MxDirection direction, MxScaleLayout layout) {
+  const BlockFormat format = options.format();
+  SW_RETURN_IF_ERROR(internal::CheckOutputFormat(format, options));
+  if (options.rounding == MxRounding::kSearch) {
+    return InvalidArgument("a ragged group has no scale search; a GroupedTensor does");
+  }
+  SW_ASSIGN_OR_RETURN(const int64_t scale_count, MostScales(mx, format, direction, layout));
+  SW_ASSIGN_OR_RETURN(Tensor data, Empty(context, {mx.rows * mx.cols / format.elements_per_byte()},
+                                         format.data_type()));
+  SW_ASSIGN_OR_RETURN(Tensor scales, Zeros(context, {scale_count}, format.scale_type));
+  (direction == kRowwise ? mx.rowwise : mx.columnwise) = {std::move(data), std::move(scales),
+                                                          layout, format};
+  return absl::OkStatus();
 }
 
 absl::StatusOr<RaggedMx> Quantize(const Context& context, const Tensor& values, const Tensor& ends,
@@ -108,26 +126,16 @@ absl::StatusOr<RaggedMx> Quantize(const Context& context, const Tensor& values, 
     return InvalidArgument("the values are a matrix, not of sizes ", FormatInts(values.sizes()));
   if (directions.empty()) return InvalidArgument("neither direction is given");
   const BlockFormat format = options.format();
-  SW_RETURN_IF_ERROR(internal::CheckOutputFormat(format, options));
-  if (options.rounding == MxRounding::kSearch) {
-    return InvalidArgument("a ragged group has no scale search; a GroupedTensor does");
-  }
-  const bool on_host = context.stream() == nullptr;
   RaggedMx mx{values.sizes()[0], values.sizes()[1], ends};
   for (const MxDirection direction : directions) {
-    SW_ASSIGN_OR_RETURN(const int64_t scale_count, MostScales(mx, format, direction, layout));
-    SW_ASSIGN_OR_RETURN(Tensor data, Empty(context, {values.numel() / format.elements_per_byte()},
-                                           format.data_type()));
-    SW_ASSIGN_OR_RETURN(Tensor scales, Zeros(context, {scale_count}, format.scale_type));
-    (direction == kRowwise ? mx.rowwise : mx.columnwise) = {std::move(data), std::move(scales),
-                                                            layout, format};
+    SW_RETURN_IF_ERROR(AddForm(context, mx, options, direction, layout));
   }
-  if (!on_host) {
-    SW_RETURN_IF_ERROR(RunOnDevice(context, /*quantize=*/true, values, mx, options));
+  if (context.stream() != nullptr) {
+    SW_RETURN_IF_ERROR(RunOnDevice(context, Work::kQuantize, values, mx, options));
     return mx;
   }
 
-  SW_ASSIGN_OR_RETURN(const GroupedTensor out, WrapOnHost(mx));
+  SW_ASSIGN_OR_RETURN(const GroupedTensor out, AsGroup(mx));
   SW_ASSIGN_OR_RETURN(const Tensor flat, Reshape(context, values, {values.numel()}));
   SW_ASSIGN_OR_RETURN(const GroupedTensor plain, GroupedTensor::Wrap(out.layout(), flat));
   SW_RETURN_IF_ERROR(QuantizeMxInto(context, out, plain, options));
@@ -143,33 +151,73 @@ absl::StatusOr<RaggedMx> Quantize(const Context& context, const Tensor& values, 
 absl::StatusOr<Tensor> Dequantize(const Context& context, RaggedMx mx, DType dtype,
                                   std::optional<MxDirection> wanted) {
   SW_RETURN_IF_ERROR(internal::CheckMxValueType(dtype));
-  SW_RETURN_IF_ERROR(CheckEnds(mx.ends));
   const MxDirection direction = wanted.value_or(mx.rowwise ? kRowwise : kColumnwise);
   (direction == kRowwise ? mx.columnwise : mx.rowwise).reset();
-  const std::optional<MxBuffers>& buffers = direction == kRowwise ? mx.rowwise : mx.columnwise;
-  if (!buffers) return InvalidArgument("the group lacks the direction that was asked for");
-  const auto& [data, scales, layout, format, tensor_scale] = *buffers;
-  SW_RETURN_IF_ERROR(internal::CheckBlockTypes(format, data.dtype(), scales.dtype()));
-  SW_ASSIGN_OR_RETURN(const int64_t scale_count, MostScales(mx, format, direction, layout));
-  const int64_t data_count = mx.rows * mx.cols / format.elements_per_byte();
-  if (data.numel() != data_count || !data.IsContiguous() || scales.numel() < scale_count ||
-      !scales.IsContiguous()) {
-    return InvalidArgument(mx.ends.numel(), " members in ", mx.rows, " x ", mx.cols, " need ",
-                           data_count, " bytes of data and ", scale_count,
-                           " scales, each contiguous, not ", data.layout(), " and ", scales.dtype(),
-                           " of ", scales.layout());
-  }
+  SW_RETURN_IF_ERROR(internal::CheckRagged(mx, direction));
   if (context.stream() == nullptr) {
-    SW_ASSIGN_OR_RETURN(const GroupedTensor group, WrapOnHost(mx));
+    SW_ASSIGN_OR_RETURN(const GroupedTensor group, AsGroup(mx));
     SW_ASSIGN_OR_RETURN(const GroupedTensor values, DequantizeMx(context, group, dtype));
     return values.values()->View({mx.rows, mx.cols});
   }
   SW_ASSIGN_OR_RETURN(Tensor values, Empty(context, {mx.rows, mx.cols}, dtype));
-  SW_RETURN_IF_ERROR(RunOnDevice(context, /*quantize=*/false, values, mx, MxOptions::For(format)));
+  SW_RETURN_IF_ERROR(RunOnDevice(context, Work::kDequantize, values, mx,
+                                 MxOptions::For(mx.form(direction)->format)));
   return values;
 }
 
+absl::StatusOr<RaggedMx> Requantize(const Context& context, RaggedMx mx, MxOptions options,
+                                    MxScaleLayout layout) {
+  if (!mx.rowwise || mx.columnwise) {
+    return InvalidArgument("the group must have a rowwise form and no other");
+  }
+  SW_RETURN_IF_ERROR(internal::CheckRagged(mx, kRowwise));
+  options = options.With(mx.rowwise->format);
+  if (context.stream() != nullptr) {
+    SW_RETURN_IF_ERROR(AddForm(context, mx, options, kColumnwise, layout));
+    SW_RETURN_IF_ERROR(RunOnDevice(context, Work::kRequantize, std::nullopt, mx, options));
+    return mx;
+  }
+  SW_ASSIGN_OR_RETURN(const Tensor values, Dequantize(context, mx, DType::kFloat32, kRowwise));
+  SW_ASSIGN_OR_RETURN(const RaggedMx copy,
+                      Quantize(context, values, mx.ends, options, {kColumnwise}, layout));
+  mx.columnwise = copy.columnwise;
+  return mx;
+}
+
 }  // namespace
+
+absl::Status internal::CheckRagged(const RaggedMx& mx, MxDirection direction) {
+  SW_RETURN_IF_ERROR(CheckEnds(mx.ends));
+  if (!mx.form(direction)) {
+    return InvalidArgument("the group lacks the direction that was asked for");
+  }
+  const auto& [data, scales, layout, format, tensor_scale] = *mx.form(direction);
+  SW_RETURN_IF_ERROR(CheckBlockTypes(format, data.dtype(), scales.dtype()));
+  SW_ASSIGN_OR_RETURN(const int64_t scale_count, MostScales(mx, format, direction, layout));
+  const int64_t data_count = mx.rows * mx.cols / format.elements_per_byte();
+  if (data.numel() == data_count && data.IsContiguous() && scales.numel() >= scale_count &&
+      scales.IsContiguous()) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument(mx.ends.numel(), " members in ", mx.rows, " x ", mx.cols, " need ",
+                         data_count, " bytes of data and ", scale_count,
+                         " scales, each contiguous, not ", data.layout(), " and ", scales.dtype(),
+                         " of ", scales.layout());
+}
+
+absl::StatusOr<GroupedTensor> internal::AsGroup(const RaggedMx& mx) {
+  SW_ASSIGN_OR_RETURN(const std::vector<int32_t> ends, ToVector<int32_t>(mx.ends), "ends");
+  SW_ASSIGN_OR_RETURN(const GroupLayout layout,
+                      GroupLayout::FromRowEnds(ends, std::ssize(ends), mx.rows, mx.cols));
+  return GroupedTensor::WrapMx(layout, mx.rowwise, mx.columnwise);
+}
+
+absl::StatusOr<RaggedMx> RequantizeMxRagged(const Context& context, const RaggedMx& mx,
+                                            MxOptions options, MxScaleLayout scale_layout) {
+  SW_ASSIGN_OR_RETURN(RaggedMx both, Requantize(context, mx, options, scale_layout),
+                      "requantize_mx_ragged");
+  return both;
+}
 
 absl::StatusOr<RaggedMx> QuantizeMxRagged(const Context& context, const Tensor& values,
                                           const Tensor& ends, MxOptions options,

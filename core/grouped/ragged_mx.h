@@ -30,6 +30,10 @@
 namespace stridewise {
 
 struct RaggedMx {
+  const std::optional<MxBuffers>& form(MxDirection direction) const {
+    return direction == MxDirection::kRowwise ? rowwise : columnwise;
+  }
+
   int64_t rows;  // Spare ones included.
   int64_t cols;
   Tensor ends;
@@ -43,6 +47,11 @@ absl::StatusOr<RaggedMx> QuantizeMxRagged(
     const Context& context, const Tensor& values, const Tensor& ends, MxOptions options = {},
     absl::Span<const MxDirection> directions = {MxDirection::kRowwise},
     MxScaleLayout scale_layout = MxScaleLayout::kCompact);
+
+// `mx`, which has only a rowwise form, with a columnwise one of the values that it stands for.
+absl::StatusOr<RaggedMx> RequantizeMxRagged(const Context& context, const RaggedMx& mx,
+                                            MxOptions options = {},
+                                            MxScaleLayout scale_layout = MxScaleLayout::kCompact);
 
 // A row-major matrix, from `direction`: by default rowwise, if the group has that.
 absl::StatusOr<Tensor> DequantizeMxRagged(const Context& context, const RaggedMx& mx,

@@ -11,9 +11,13 @@ sw_library(
         "grouped_mm_offsets.cc",
         "matmul.cc",
         "products.cc",
+        "ragged_side.cc",
         "scaled_mm.cc",
     ],
-    hdrs = ["products.h"],
+    hdrs = [
+        "products.h",
+        "ragged_side.h",
+    ],
     cold = True,
     public_hdrs = [
         "gpu_rules.h",

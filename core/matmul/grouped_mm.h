@@ -13,11 +13,14 @@
 #define STRIDEWISE_CORE_MATMUL_GROUPED_MM_H_
 
 #include <optional>
+#include <utility>
+#include <variant>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stridewise/core/base/dtype.h"
 #include "stridewise/core/grouped/grouped_tensor.h"
+#include "stridewise/core/grouped/ragged_mx.h"
 #include "stridewise/core/matmul/operand.h"
 #include "stridewise/core/ops/context.h"
 #include "stridewise/core/tensor/tensor.h"
@@ -42,6 +45,26 @@ absl::StatusOr<Tensor> GroupedMmWeightGrad(const Context& context, const Grouped
 absl::Status GroupedMmWeightGradInto(const Context& context, const Tensor& out,
                                      const GroupedTensor& a, const GroupedTensor& b);
 
+// What `offs` cuts or indexes: a MatmulOperand, or a RaggedMx as it is or transposed. Each converts
+// implicitly.
+struct RaggedOperand {
+  // NOLINTBEGIN(google-explicit-constructor)
+  RaggedOperand(Tensor values) : stored(MatmulOperand(std::move(values))) {}
+  RaggedOperand(MxTensor mx) : stored(MatmulOperand(std::move(mx))) {}
+  RaggedOperand(MatmulOperand operand) : stored(std::move(operand)) {}
+  RaggedOperand(RaggedMx members) : stored(std::move(members)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::variant<MatmulOperand, RaggedMx> stored;
+  bool members_transposed = false;
+};
+
+inline RaggedOperand Transposed(RaggedMx members) {
+  RaggedOperand operand = std::move(members);
+  operand.members_transposed = true;
+  return operand;
+}
+
 // PyTorch's _grouped_mm. `offs` holds G int32 positions, at which the groups end:
 //
 //   a          b          offs cuts   result
@@ -51,10 +74,18 @@ absl::Status GroupedMmWeightGradInto(const Context& context, const Tensor& out,
 //   (G, M, K)  (G, K, N)  (absent)    (G, M, N)
 //
 // They must not decrease or pass the end. What lies after the last is not read, and gives zeros.
-// They cannot cut an MX block or a byte of E2M1: quantize a GroupedTensor for that.
-absl::StatusOr<Tensor> GroupedMm(const Context& context, const MatmulOperand& a,
-                                 const MatmulOperand& b, const std::optional<Tensor>& offs,
+// They cannot cut a block or a byte of E2M1. A RaggedMx has no block across its own ends, which
+// must be `offs` and cut its rows.
+//
+// A device reads `offs` by itself, so nothing waits. It clamps bad ones, and the next
+// Context::Synchronize returns InvalidArgument.
+absl::StatusOr<Tensor> GroupedMm(const Context& context, const RaggedOperand& a,
+                                 const RaggedOperand& b, const std::optional<Tensor>& offs,
                                  std::optional<DType> dtype = std::nullopt);
+
+// The same into a tensor of the result's sizes. It may overlap an operand, as in Copy.
+absl::Status GroupedMmInto(const Context& context, const Tensor& out, const RaggedOperand& a,
+                           const RaggedOperand& b, const std::optional<Tensor>& offs);
 
 }  // namespace stridewise
 

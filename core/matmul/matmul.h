@@ -19,6 +19,9 @@
 // also read elements below 2^-126 as zero. On one backend and processor, a result depends only on
 // its row of `a` and its column of `b`: not on layouts, threads, or the other rows and columns.
 // NaNs may differ in their bits.
+//
+// On CUDA the sums stay in float32, and their order depends on sizes and layouts. docs/matmul.md
+// has that bound.
 
 #ifndef STRIDEWISE_CORE_MATMUL_MATMUL_H_
 #define STRIDEWISE_CORE_MATMUL_MATMUL_H_
@@ -56,14 +59,18 @@ struct ScaledMmOptions {
 // PyTorch's _scaled_mm: (a * scale_a) times (b * scale_b), plus the bias. `a` (M, K) and `b` (K, N)
 // hold 8-bit floats. Both scales are of one type:
 //  - float32: one element; or one for each row of `a`, (M, 1), and each column of `b`, (1, N); or
-//  one
-//    for each block of 1 x 128 along K, or of 128 x 128.
+//    one for each block of 1 x 128 along K, or of 128 x 128.
 //  - float8_e8m0fnu or uint8, for MX blocks along K: (M, K / 32) and (K / 32, N), or swizzled and
 //    of rank 1. An operand may then hold pairs of E2M1 along K.
 //  - float8_e4m3fn, for NVFP4 without a tensor scale: the same with 16 in place of 32.
 absl::StatusOr<Tensor> ScaledMm(const Context& context, const Tensor& a, const Tensor& b,
                                 const Tensor& scale_a, const Tensor& scale_b,
                                 const ScaledMmOptions& options = {});
+
+// The same into a tensor of the result's sizes. It may overlap an operand, as in Copy.
+absl::Status ScaledMmInto(const Context& context, const Tensor& out, const Tensor& a,
+                          const Tensor& b, const Tensor& scale_a, const Tensor& scale_b,
+                          const std::optional<Tensor>& bias = std::nullopt);
 
 // Whether ScaledMm takes these scales for those of blocks, and not of rows, columns or tensors.
 bool HasBlockScales(const Tensor& a, const Tensor& b, const Tensor& scale_a, const Tensor& scale_b);

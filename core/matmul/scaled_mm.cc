@@ -6,6 +6,7 @@
 #include "stridewise/core/matmul/products.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise {
 namespace {
@@ -33,8 +34,8 @@ absl::Status InferFormat(const Context& context, MxTensor& mx, bool transposed) 
     if (mx.scales.rank() == 1) mx.scale_layout = MxScaleLayout::kSwizzled;
     if (mx.scales.dtype() != DType::kFloat8E4M3) return absl::OkStatus();
     mx.format = kNvFp4;
-    SW_ASSIGN_OR_RETURN(mx.tensor_scale, FromValues<float>(context, {}, {1}));
-    return absl::OkStatus();
+    SW_ASSIGN_OR_RETURN(mx.tensor_scale, Empty(context, {}, DType::kFloat32));
+    return Fill(context, *mx.tensor_scale, 1.0);
   }
   SW_RETURN_IF_ERROR(CheckFp8(mx.data));
   if (mx.scales.numel() == 1) mx.scales = *mx.scales.View({1, 1});
@@ -94,7 +95,7 @@ absl::StatusOr<MatmulInput> PinBias(const Context& context, Products& products, 
 
 absl::StatusOr<Tensor> Multiply(const Context& context, const Tensor& a, const Tensor& b,
                                 const Tensor& scale_a, const Tensor& scale_b,
-                                const ScaledMmOptions& options) {
+                                const ScaledMmOptions& options, const Tensor* into) {
   const auto kind = [](const Tensor& scale) {
     return scale.dtype() == DType::kUInt8 ? DType::kFloat8E8M0 : scale.dtype();
   };
@@ -115,7 +116,11 @@ absl::StatusOr<Tensor> Multiply(const Context& context, const Tensor& a, const T
   const int64_t rows = a.sizes()[0];
   const int64_t cols = b.sizes()[1];
   SW_ASSIGN_OR_RETURN(const DType type, internal::ResultType(a.dtype(), b.dtype(), options.dtype));
-  SW_ASSIGN_OR_RETURN(Tensor out, Empty(context, {rows, cols}, type));
+  if (into != nullptr) SW_RETURN_IF_ERROR(internal::CheckOutput(*into, {rows, cols}));
+  const auto overlaps = [&](const Tensor& operand) { return internal::MayOverlap(*into, operand); };
+  const bool direct = into != nullptr && !overlaps(a) && !overlaps(b) && !overlaps(scale_a) &&
+                      !overlaps(scale_b) && !(options.bias && overlaps(*options.bias));
+  SW_ASSIGN_OR_RETURN(Tensor out, direct ? *into : Empty(context, {rows, cols}, type));
 
   Products products(context);
   MatmulEpilogue epilogue;
@@ -128,6 +133,7 @@ absl::StatusOr<Tensor> Multiply(const Context& context, const Tensor& a, const T
   }
   SW_RETURN_IF_ERROR(products.Add(out, left, right));
   SW_RETURN_IF_ERROR(products.Run(epilogue));
+  if (into != nullptr && !direct) SW_RETURN_IF_ERROR(Copy(context, *into, out));
   return out;
 }
 
@@ -142,8 +148,16 @@ bool HasBlockScales(const Tensor& a, const Tensor& b, const Tensor& scale_a,
 absl::StatusOr<Tensor> ScaledMm(const Context& context, const Tensor& a, const Tensor& b,
                                 const Tensor& scale_a, const Tensor& scale_b,
                                 const ScaledMmOptions& options) {
-  SW_ASSIGN_OR_RETURN(Tensor out, Multiply(context, a, b, scale_a, scale_b, options), "scaled_mm");
+  SW_ASSIGN_OR_RETURN(Tensor out, Multiply(context, a, b, scale_a, scale_b, options, nullptr),
+                      "scaled_mm");
   return out;
+}
+
+absl::Status ScaledMmInto(const Context& context, const Tensor& out, const Tensor& a,
+                          const Tensor& b, const Tensor& scale_a, const Tensor& scale_b,
+                          const std::optional<Tensor>& bias) {
+  return Annotate(Multiply(context, a, b, scale_a, scale_b, {bias, out.dtype()}, &out).status(),
+                  "scaled_mm");
 }
 
 }  // namespace stridewise

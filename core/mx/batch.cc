@@ -42,6 +42,7 @@ class Pins {
     return absl::OkStatus();
   }
   absl::Status Add(const Tensor& tensor, std::byte*& data) {
+    if (reading_) return Add(tensor, const_cast<const std::byte*&>(data));
     SW_ASSIGN_OR_RETURN(WritePin pin, tensor.PinWrite(context_.stream()));
     data = writes_.emplace_back(std::move(pin)).data();
     return absl::OkStatus();
@@ -62,8 +63,18 @@ class Pins {
     return absl::OkStatus();
   }
 
+  // The same for an input, though the pointers are not const.
+  template <typename Byte>
+  absl::Status AddToRead(const std::optional<MxTensor>& mx, MxMatrixBytes<Byte>& bytes) {
+    reading_ = true;
+    const absl::Status status = Add(mx, bytes);
+    reading_ = false;
+    return status;
+  }
+
  private:
   const Context& context_;
+  bool reading_ = false;
   std::vector<ReadPin> reads_;
   std::vector<WritePin> writes_;
 };
@@ -98,7 +109,7 @@ absl::Status ForEachList(const Context& context, absl::Span<const MxOperands> ba
   std::byte* next_amax = nullptr;
   if (maxima.floats) SW_RETURN_IF_ERROR(pins.Add(*maxima.floats, next_amax));
   std::vector<Matrix> list;
-  for (const auto& [values, rowwise, columnwise] : batch) {
+  for (const auto& [values, rowwise, columnwise, from_rowwise] : batch) {
     if (values.empty()) continue;
     const int64_t stack_rank = values.rank() - 2;
     Matrix first{};
@@ -106,8 +117,12 @@ absl::Status ForEachList(const Context& context, absl::Span<const MxOperands> ba
     first.cols = values.sizes()[stack_rank + 1];
     first.row_stride = ByteStride(values, stack_rank);
     first.col_stride = ByteStride(values, stack_rank + 1);
-    SW_RETURN_IF_ERROR(pins.Add(values, first.values), "values");
-    SW_RETURN_IF_ERROR(pins.Add(rowwise, first.rowwise));
+    if (from_rowwise) {
+      SW_RETURN_IF_ERROR(pins.AddToRead(rowwise, first.rowwise));
+    } else {
+      SW_RETURN_IF_ERROR(pins.Add(values, first.values), "values");
+      SW_RETURN_IF_ERROR(pins.Add(rowwise, first.rowwise));
+    }
     SW_RETURN_IF_ERROR(pins.Add(columnwise, first.columnwise));
 
     const int64_t count = MatrixCount(values);
@@ -139,7 +154,7 @@ absl::StatusOr<Maxima> Measure(const Context& context, absl::Span<const MxOperan
   SW_ASSIGN_OR_RETURN(Tensor floats, Empty(context, {count}, DType::kFloat32));
   SW_RETURN_IF_ERROR(Fill(context, floats, options.amax));
   const Maxima maxima{std::move(floats), options.per_matrix};
-  if (options.amax > 0) return maxima;
+  if (options.amax > 0 || batch[0].from_rowwise) return maxima;
   // NVFP4's blocks have scales of their own, so a NaN need spoil only one of them.
   const bool finite_only = options.format().has_tensor_scale();
   using Matrix = LargestMagnitudesArgs::Matrix;
@@ -252,17 +267,35 @@ absl::StatusOr<Tensor> PrepareToWrite(const Context& context, absl::Span<const T
   return overlaps ? Clone(context, input) : input;
 }
 
+absl::StatusOr<MxOperands> MxOperands::Requantizing(const MxTensor& rowwise,
+                                                    const MxTensor& columnwise) {
+  SW_ASSIGN_OR_RETURN(Tensor sizes,
+                      rowwise.data.AsStrided(rowwise.sizes(), IntVector(rowwise.data.rank(), 0)));
+  return MxOperands{std::move(sizes), rowwise, columnwise, /*from_rowwise=*/true};
+}
+
+bool RequantizesDirectly(const Context& context, const MxOptions& options, int64_t matrices) {
+  // The kernel measures only the matrices of its own call.
+  const bool shares_amax = options.uses_amax() && !options.per_matrix;
+  return context.stream() != nullptr && (!shares_amax || matrices <= int64_t{kMatricesPerCall});
+}
+
 absl::Status QuantizeMxBatch(const Context& context, absl::Span<const MxOperands> batch,
                              MxOptions options) {
   if (batch.empty()) return absl::OkStatus();
   using Matrix = QuantizeMxMatricesArgs::Matrix;
+  const bool from_rowwise = batch[0].from_rowwise;
   const auto run = [&](const std::vector<Matrix>& list) {
+    if (from_rowwise) {
+      return context.Run(kRequantizeMxMatricesKernel, {list.data(), std::ssize(list), options});
+    }
     return context.Run(kQuantizeMxMatricesKernel,
                        {list.data(), std::ssize(list), batch[0].values.dtype(), options});
   };
   SW_RETURN_IF_ERROR(run({}));  // A backend without the kernel refuses before anything is written.
   SW_ASSIGN_OR_RETURN(const Maxima maxima, Measure(context, batch, options));
   for (const auto form : {&MxOperands::rowwise, &MxOperands::columnwise}) {
+    if (from_rowwise && form == &MxOperands::rowwise) continue;
     SW_RETURN_IF_ERROR(ZeroPadding(context, batch, form));
     for (const MxOperands& item : batch) SW_RETURN_IF_ERROR(SetScalesOfEmpty(context, item.*form));
   }

@@ -36,12 +36,20 @@ absl::StatusOr<Tensor> PrepareToWrite(const Context& context, absl::Span<const T
 
 // Values and their quantized forms, all of rank 2 or more, and checked to fit each other.
 struct MxOperands {
+  // For quantizing what `rowwise` stands for, where RequantizesDirectly.
+  static absl::StatusOr<MxOperands> Requantizing(const MxTensor& rowwise,
+                                                 const MxTensor& columnwise);
+
   const BlockFormat& format() const { return (rowwise ? rowwise : columnwise)->format; }
 
   Tensor values;
   std::optional<MxTensor> rowwise;
   std::optional<MxTensor> columnwise;
+  bool from_rowwise = false;  // That form is then the input, and `values` only gives the sizes.
 };
+
+// Whether a stack of so many matrices can go from rowwise to columnwise without a temporary.
+bool RequantizesDirectly(const Context& context, const MxOptions& options, int64_t matrices);
 
 // These hand many matrices to the backend at once, so that small ones share its threads. The items
 // must have one format and one type of values, no output may overlap another operand, and for

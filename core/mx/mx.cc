@@ -36,13 +36,10 @@ absl::Status CheckOutput(const MxTensor& out, const Tensor& values, MxOptions op
   return internal::CheckOutputFormat(out.format, options);
 }
 
-absl::StatusOr<MxTensor> EmptyMx(const Context& context, const Tensor& values,
-                                 const BlockFormat& format, MxDirection direction,
-                                 MxScaleLayout scale_layout) {
-  SW_RETURN_IF_ERROR(CheckMxValueType(values.dtype()));
+absl::StatusOr<MxTensor> EmptyMx(const Context& context, IntVector sizes, const BlockFormat& format,
+                                 MxDirection direction, MxScaleLayout scale_layout) {
   SW_ASSIGN_OR_RETURN(const IntVector scale_sizes,
-                      MxScaleSizes(values.sizes(), direction, scale_layout, format));
-  IntVector sizes(values.sizes().begin(), values.sizes().end());
+                      MxScaleSizes(sizes, direction, scale_layout, format));
   if (sizes.back() % format.elements_per_byte() != 0) {
     return InvalidArgument("the last of sizes ", FormatInts(sizes), " must be even for E2M1");
   }
@@ -52,9 +49,27 @@ absl::StatusOr<MxTensor> EmptyMx(const Context& context, const Tensor& values,
   MxTensor mx{std::move(data), std::move(scales), direction, scale_layout, format};
   if (format.has_tensor_scale()) {
     SW_ASSIGN_OR_RETURN(mx.tensor_scale,
-                        Empty(context, internal::StackSizes(values), DType::kFloat32));
+                        Empty(context, internal::StackSizes(mx.data), DType::kFloat32));
   }
   return mx;
+}
+
+absl::StatusOr<MxTensor> EmptyMx(const Context& context, const Tensor& values,
+                                 const BlockFormat& format, MxDirection direction,
+                                 MxScaleLayout scale_layout) {
+  SW_RETURN_IF_ERROR(CheckMxValueType(values.dtype()));
+  return EmptyMx(context, IntVector(values.sizes().begin(), values.sizes().end()), format,
+                 direction, scale_layout);
+}
+
+absl::StatusOr<MxTensor> RequantizeDirectly(const Context& context, const MxTensor& mx,
+                                            MxOptions options, MxScaleLayout scale_layout) {
+  SW_RETURN_IF_ERROR(internal::CheckOutputFormat(mx.format, options));
+  SW_ASSIGN_OR_RETURN(MxTensor result, EmptyMx(context, mx.sizes(), mx.format,
+                                               MxDirection::kColumnwise, scale_layout));
+  SW_ASSIGN_OR_RETURN(const auto operands, internal::MxOperands::Requantizing(mx, result));
+  SW_RETURN_IF_ERROR(internal::QuantizeMxBatch(context, {operands}, options));
+  return result;
 }
 
 // Whether the blocks form one loop nest, which lets the planner merge and order all dimensions.
@@ -193,6 +208,16 @@ absl::StatusOr<Tensor> DequantizeMx(const Context& context, const MxTensor& mx, 
 
 absl::StatusOr<MxTensor> RequantizeMx(const Context& context, const MxTensor& mx, MxOptions options,
                                       MxDirection direction, MxScaleLayout scale_layout) {
+  if (mx.Check().ok() && mx.data.rank() >= 2 && !mx.data.empty() &&
+      mx.direction == MxDirection::kRowwise && direction == MxDirection::kColumnwise &&
+      options.format() == mx.format) {
+    const IntSpan matrix = mx.data.sizes().last(2);
+    if (internal::RequantizesDirectly(context, options, mx.data.numel() / matrix[0] / matrix[1])) {
+      SW_ASSIGN_OR_RETURN(MxTensor result, RequantizeDirectly(context, mx, options, scale_layout),
+                          "requantize_mx");
+      return result;
+    }
+  }
   SW_ASSIGN_OR_RETURN(const Tensor values, DequantizeMx(context, mx));
   return QuantizeMx(context, values, options, direction, scale_layout);
 }

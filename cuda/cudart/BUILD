@@ -77,6 +77,7 @@ sw_library(
     deps = [
         ":queue",
         ":settings",
+        "//cuda:counts",
         "//cuda/interpreter",
         "//cuda/ptx",
         "@stridewise_cuda_toolkit//:headers",

@@ -161,6 +161,7 @@ interpreter::Launch CheckedLaunch(const Kernel& kernel, const Configuration& con
       .early_exit = settings.early_exit,
       .may_copy_unwritten = settings.may_copy_unwritten,
       .exempt = IsExempt(kernel, settings),
+      .counts_accesses = settings.counts,
       .heap_bytes = LimitOf(cudaLimitMallocHeapSize),
       .device_runtime = NewDeviceRuntime,
   };
@@ -181,6 +182,7 @@ Step LaunchStep(Runtime& runtime, const void* function, const Configuration& con
     r.EnqueueKernel(stream, [&kernel, launch] {
       const interpreter::Outcome outcome = Run(kernel, launch);
       std::fwrite(outcome.printed.data(), 1, outcome.printed.size(), stdout);
+      if (launch.counts_accesses && !outcome.finding) Runtime::Report(kernel.name, outcome.counts);
       return outcome.finding;
     });
   };

@@ -3,6 +3,9 @@
 #ifndef STRIDEWISE_CUDA_CUDART_OBSERVER_H_
 #define STRIDEWISE_CUDA_CUDART_OBSERVER_H_
 
+#include <string>
+
+#include "stridewise/cuda/counts.h"
 #include "stridewise/cuda/cudart/settings.h"
 #include "stridewise/cuda/interpreter/finding.h"
 
@@ -19,6 +22,7 @@ class Observer {
   virtual void KernelDequeued(bool ran) = 0;
 
   virtual void Found(const interpreter::Finding& finding) = 0;
+  virtual void Counted(const std::string& kernel, const Counts& counts) = 0;
 
  protected:
   ~Observer() = default;

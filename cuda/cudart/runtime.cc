@@ -117,6 +117,10 @@ void Runtime::Watch() {
   }
 }
 
+void Runtime::Report(const std::string& kernel, const Counts& counts) {
+  if (observer != nullptr) observer->Counted(kernel, counts);
+}
+
 void Runtime::RunOnDevice(const DeviceWork& work) {
   if (fault_ != cudaSuccess) return;
   if (const std::optional<Finding> finding = work()) {

@@ -107,6 +107,7 @@ class Runtime {
   void ClearFault() { fault_ = cudaSuccess; }
 
   void Report(const Finding& finding);
+  static void Report(const std::string& kernel, const Counts& counts);
   bool has_finding() const { return first_.has_value(); }
   std::optional<Finding> TakeFinding();
 

@@ -25,6 +25,8 @@ struct Settings {
   bool may_leak = false;
   // Whether a finding is kept off standard error unless the process ends with it still untaken.
   bool quiet = false;
+  // Whether an observer is told the Counts of each kernel.
+  bool counts = false;
 };
 
 }  // namespace stridewise::cuda::cudart

@@ -36,6 +36,7 @@ sw_library(
     target_compatible_with = ["@platforms//cpu:x86_64"],
     visibility = ["//visibility:private"],
     deps = [
+        "//cuda:counts",
         "//cuda:launch_shape",
         "//cuda/ptx",
     ],

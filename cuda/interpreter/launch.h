@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "stridewise/cuda/counts.h"
 #include "stridewise/cuda/interpreter/finding.h"
 #include "stridewise/cuda/interpreter/module.h"
 
@@ -60,7 +61,8 @@ struct Launch {
   bool has_replicas = false;
   // Whether races, undefined values and so most missing waits go unreported.
   bool exempt = false;
-  int threads = 0;  // Of the host, or 0 for one on each core.
+  bool counts_accesses = false;  // Instructions are always counted.
+  int threads = 0;               // Of the host, or 0 for one on each core.
 
   size_t heap_bytes = 8 << 20;  // No larger request of a kernel's malloc succeeds.
   // Makes what answers a grid's calls of CUDA's device runtime. Without it they are refused.
@@ -70,7 +72,7 @@ struct Launch {
 struct Outcome {
   std::optional<Finding> finding;  // The first, at which the kernel stopped.
   std::string printed;             // By printf.
-  uint64_t thread_instructions = 0;
+  Counts counts;
 };
 
 GpuModel GpuOf(const Kernel& kernel, const Launch& launch);

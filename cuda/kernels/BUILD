@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//cuda:nvcc.bzl", "gpu_library", "ptx_library")
 load("//tools/build:defs.bzl", "sw_library")
 
@@ -20,6 +21,7 @@ _CORE = [
 sw_library(
     name = "function",
     hdrs = [
+        "ends.h",
         "function.h",
         "walk.h",
     ],
@@ -56,6 +58,7 @@ sw_library(
     deps = _CORE + [
         ":function",
         ":params",
+        "@cutlass",
     ],
 )
 
@@ -63,6 +66,8 @@ _FLAGS = [
     # Results must have the reference's bits, so only an explicit fmaf is fused.
     "-fmad=false",
     "-Werror=all-warnings",
+    # The registry's CUTLASS is not a system header, and a new clang warns of it.
+    "-Xcompiler=-Wno-deprecated",
 ]
 
 gpu_library(
@@ -70,6 +75,13 @@ gpu_library(
     srcs = glob(["*/*.cu"]),
     nvcc_flags = _FLAGS,
     deps = [":device_code"],
+)
+
+cc_library(
+    name = "kernels_with_shared_runtime",
+    srcs = [":kernels_objects"],
+    linkstatic = True,
+    deps = ["@stridewise_cuda_toolkit//:shared_runtime"],
 )
 
 # A program may use a GPU and the executor both, so this build calls CUDA's runtime by other names.

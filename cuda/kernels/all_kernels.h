@@ -7,6 +7,7 @@
 #include "stridewise/cuda/kernels/attention/kernels.h"
 #include "stridewise/cuda/kernels/copy/kernels.h"
 #include "stridewise/cuda/kernels/embedding/kernels.h"
+#include "stridewise/cuda/kernels/matmul/kernels.h"
 #include "stridewise/cuda/kernels/mx/kernels.h"
 #include "stridewise/cuda/runtime/kernel_table.h"
 
@@ -20,6 +21,7 @@ KernelTable AllKernels(Build build) {
   AddAttentionKernels(build, table);
   AddCopyKernels(build, table);
   AddEmbeddingKernels(build, table);
+  AddMatmulKernels(build, table);
   AddMxKernels(build, table);
   return table;
 }

@@ -63,6 +63,37 @@ __device__ inline uint32_t EncodeEightE2M1(const float* values) {
   return magnitudes | (signs & 0x88888888);
 }
 
+// The same, two at a time, for values that a float16 holds exactly wherever their code depends on
+// it.
+__device__ inline uint32_t EncodeEightShortE2M1(const float* values) {
+#if SW_ARCH >= 800
+  constexpr uint32_t kRounder = 0x64006400;  // Two of 1024, whose last place is 1.
+  uint32_t codes = 0;
+#pragma unroll
+  for (int i = 3; i >= 0; --i) {
+    uint32_t pair;
+    uint32_t magnitudes;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(values[i + 4]), "f"(values[i]));
+    asm("abs.f16x2 %0, %1;" : "=r"(magnitudes) : "r"(pair));
+    uint32_t least = kRounder + 7 * 0x10001;
+    const auto line = [&](uint32_t slope, uint32_t start) {
+      uint32_t rounded;
+      asm("fma.rn.f16x2 %0, %1, %2, %3;"
+          : "=r"(rounded)
+          : "r"(magnitudes), "r"(slope * 0x10001), "r"(kRounder + start * 0x10001));
+      asm("min.f16x2 %0, %0, %1;" : "+r"(least) : "r"(rounded));
+    };
+    line(0x4000, 0);  // The slopes are 2, 1 and 0.5.
+    line(0x3C00, 2);
+    line(0x3800, 4);
+    codes = codes * 16 + (least | (pair >> 12 & 0x80008));
+  }
+  return codes - kRounder * 0x1111;
+#else
+  return EncodeEightE2M1(values);
+#endif
+}
+
 // Two codes of 8 bits, as EncodeSaturating gives them.
 template <typename Narrow>
 __device__ uint32_t EncodePairSaturating(float low, float high) {

@@ -7,6 +7,9 @@
 #ifndef STRIDEWISE_CUDA_KERNELS_FUNCTION_H_
 #define STRIDEWISE_CUDA_KERNELS_FUNCTION_H_
 
+#include <cstddef>
+#include <cstdint>
+
 #include "stridewise/core/base/dtype.h"
 
 namespace stridewise::cuda {
@@ -27,6 +30,13 @@ template <typename Params>
 struct Function {
   const char* name = "";
   void (*address)(Params) = nullptr;
+};
+
+// A piece of an upload that travels in a kernel's parameters, which a CUDA graph keeps.
+struct StoreParams {
+  std::byte* dst;
+  int64_t nbytes;
+  std::byte bytes[4080];
 };
 
 struct ForGpu {};

@@ -26,7 +26,6 @@ sw_library(
         "//cuda:launch",
         "//cuda/kernels:function",
         "@abseil-cpp//absl/container:inlined_vector",
-        "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/types:span",

@@ -32,10 +32,23 @@ class Cuda final : public Backend {
 
 }  // namespace
 
-Context MakeContext(std::shared_ptr<Runtime> runtime, KernelTable kernels, bool wide_indices) {
-  return Context({.threads = 1,
-                  .backend = std::make_shared<Cuda>(Queue::Make(std::move(runtime)),
-                                                    std::move(kernels), wide_indices)});
+Context MakeContext(std::shared_ptr<Runtime> runtime, KernelTable kernels, bool wide_indices,
+                    bool keeps_operands) {
+  auto queue = Queue::Make(std::move(runtime), {kernels.store(), keeps_operands});
+  return Context(
+      {.threads = 1,
+       .backend = std::make_shared<Cuda>(std::move(queue), std::move(kernels), wide_indices)});
+}
+
+absl::StatusOr<std::shared_ptr<Queue>> QueueOf(const Context& context) {
+  if (auto queue = std::dynamic_pointer_cast<Queue>(context.stream())) return queue;
+  return InvalidArgument("the context is for ", context.device(),
+                         " memory, and not from GpuContext or ExecutorContext");
+}
+
+absl::Status internal::Launch(const Context& context, const LaunchCall& call) {
+  SW_ASSIGN_OR_RETURN(const auto queue, QueueOf(context), absl::StrCat("kernel ", call.name));
+  return queue->Launch(call);
 }
 
 Context WithWideIndices(const Context& context) {

@@ -43,6 +43,10 @@ class KernelTable {
     return call.Lacking("CUDA");
   }
 
+  // The one function that no kernel of the library launches, but the queue does.
+  const Function<StoreParams>& store() const { return store_; }
+  void set_store(const Function<StoreParams>& store) { store_ = store; }
+
   // Every __global__ function, some more than once.
   const std::vector<AnyFunction>& functions() const { return functions_; }
 
@@ -52,6 +56,7 @@ class KernelTable {
 
   std::vector<Entry> entries_;
   std::vector<AnyFunction> functions_;
+  Function<StoreParams> store_;
 };
 
 // The table of nvcc's build. It is defined apart from CUDA's runtime, so that a test can stand in.

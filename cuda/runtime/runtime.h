@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -13,6 +14,15 @@
 #include "stridewise/cuda/launch.h"
 
 namespace stridewise::cuda {
+
+// Work that was captured. It must not outlive its Runtime.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+
+  // Adds all of it to the stream.
+  virtual absl::Status Launch() = 0;
+};
 
 // Methods only add work to one stream, unless they say otherwise. They are thread-safe.
 class Runtime {
@@ -31,6 +41,10 @@ class Runtime {
   virtual absl::StatusOr<std::byte*> AllocateStaging(int64_t nbytes) = 0;
   virtual void FreeStaging(std::byte* memory) = 0;
 
+  // A few bytes of the host's that kernels can write. These take effect at once, in a capture too.
+  virtual absl::StatusOr<std::byte*> AllocateMapped(int64_t nbytes) = 0;
+  virtual void FreeMapped(std::byte* memory) = 0;
+
   // Either side may be the host's, and must then stay until the copy has ended.
   virtual absl::Status Copy(std::byte* dst, const std::byte* src, int64_t nbytes) = 0;
   virtual absl::Status Zero(std::byte* dst, int64_t nbytes) = 0;
@@ -45,6 +59,13 @@ class Runtime {
 
   // Waits.
   virtual absl::Status Synchronize() = 0;
+
+  // Between the first two, work is recorded and not run, and Allocate takes effect at once. The
+  // stream's owner may capture it too, which is what Capturing tells. Allocate and Free are then
+  // recorded like any other work. The next Synchronize reports a failure to tell.
+  virtual absl::Status BeginCapture() = 0;
+  virtual absl::StatusOr<std::unique_ptr<Recording>> EndCapture() = 0;
+  virtual bool Capturing() = 0;
 };
 
 }  // namespace stridewise::cuda

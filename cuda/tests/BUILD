@@ -54,6 +54,7 @@ sw_test(
     srcs = [
         "device_test.cc",
         "kernels_test.cc",
+        "matmul_test.cc",
     ],
     tags = ["threads"],
     deps = [
@@ -62,6 +63,43 @@ sw_test(
         "//core/dlpack",
         "//core/testing",
         "//cuda:executor",
+    ],
+)
+
+sw_test(
+    name = "counts_test",
+    deps = [
+        "//core",
+        "//core/testing",
+        "//cuda:counts",
+        "//cuda:executor",
+        "@abseil-cpp//absl/strings:str_format",
+    ],
+)
+
+sw_library(
+    name = "emulated_gpu",
+    testonly = True,
+    srcs = ["emulated_gpu.cc"],
+    visibility = ["//examples/expert_layer:__pkg__"],
+    deps = [
+        "//cuda:executor",
+        "//cuda/cudart",
+        "//cuda/kernels:launchers",
+        "//cuda/runtime",
+    ],
+    alwayslink = True,
+)
+
+sw_test(
+    name = "graph_test",
+    deps = [
+        ":emulated_gpu",
+        "//core",
+        "//core/testing",
+        "//cuda:executor",
+        "//cuda:gpu_calls",
+        "@stridewise_cuda_toolkit//:headers",
     ],
 )
 

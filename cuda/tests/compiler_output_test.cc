@@ -114,6 +114,14 @@ TEST(CompilerOutput, FastPathsMoveSixteenBytes) {
   ExpectInstruction("Attention", R"(^ld\.shared\.v4)");
 }
 
+TEST(CompilerOutput, ProductsUseTensorCores) {
+  for (const char* name : {"MultiplyTiles", "MultiplyFewRows"}) {
+    ExpectInstruction(name, R"(^mma\.sync\.aligned\.m16n8k16\..*\.bf16)");
+    ExpectInstruction(name, kLoad16);
+  }
+  ExpectInstruction("MultiplyTiles", R"(^ldmatrix\..*\.trans)");
+}
+
 TEST(CompilerOutput, ConversionsAndReductionsUseTheHardware) {
   for (const char* name : {"QuantizeRows", "QuantizeTiles", "CastFloats"}) {
     ExpectInstruction(name, R"(^cvt\.rn\.satfinite\.e4m3x2)", 89);

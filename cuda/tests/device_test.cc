@@ -80,7 +80,8 @@ TEST_F(OnDevice, RefusesTheHostAndMixedDevices) {
 
 TEST_F(OnDevice, SaysWhichKernelsItLacks) {
   const Tensor x = Up(Counting({2, 2}));
-  EXPECT_THAT(Matmul(device_, x, x), Fails(kUnimplemented, "CUDA has no kernel for matmul"));
+  EXPECT_THAT(QuantizeEmbeddings(device_, {x}, {EmbeddingFormat::kFp16}),
+              Fails(kUnimplemented, "CUDA has no kernel for"));
 }
 
 TEST_F(OnDevice, HoldsPinsUntilTheWorkEnds) {

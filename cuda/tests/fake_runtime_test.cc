@@ -115,6 +115,17 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* out, unsigned) { return Create
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return Destroy(Call(__func__), event); }
 cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t stream) { return Queue(__func__, stream); }
 cudaError_t cudaEventQuery(cudaEvent_t) { return fake.idle ? Call(__func__) : cudaErrorNotReady; }
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return cudaSuccess; }
+cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus* out) { *out = cudaStreamCaptureStatusNone; return cudaSuccess; }
+// graph_test.cc has a runtime that can capture.
+cudaError_t cudaStreamBeginCapture(cudaStream_t, cudaStreamCaptureMode) { return cudaErrorNotSupported; }
+cudaError_t cudaStreamEndCapture(cudaStream_t, cudaGraph_t*) { return cudaErrorNotSupported; }
+cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return cudaErrorNotSupported; }
+cudaError_t cudaMalloc(void**, size_t) { return cudaErrorNotSupported; }
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t*, cudaGraph_t, unsigned long long) { return cudaErrorNotSupported; }  // NOLINT: CUDA's type.
+cudaError_t cudaGraphLaunch(cudaGraphExec_t, cudaStream_t) { return cudaErrorNotSupported; }
+cudaError_t cudaGraphDestroy(cudaGraph_t) { return cudaErrorNotSupported; }
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return cudaErrorNotSupported; }
 // clang-format on
 
 cudaError_t cudaSetDevice(int device) {

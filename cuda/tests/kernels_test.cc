@@ -232,7 +232,7 @@ TEST_F(OnDevice, ReportsBadEndsAtTheNextSynchronize) {
   EXPECT_THAT(QuantizeMxRagged(TestContext(), x, ends),
               Fails(kInvalidArgument, "quantize_mx_ragged"));
   const RaggedMx got = Ok(QuantizeMxRagged(device_, Up(x), Up(ends), {}, {kColumnwise}));
-  EXPECT_THAT(device_.Synchronize(), Fails(kInvalidArgument, "member 0 ends at row -3"));
+  EXPECT_THAT(device_.Synchronize(), Fails(kInvalidArgument, "member 0 ends at -3"));
   EXPECT_TRUE(SameBits(Down(got.columnwise->data), clamped.columnwise->data));
   EXPECT_TRUE(SameBits(Down(got.columnwise->scales), clamped.columnwise->scales));
 

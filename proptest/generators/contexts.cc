@@ -44,6 +44,8 @@ const Context& DrawContext(Source& source) {
   return choice == kThreaded ? Threaded(threads) : choice % 2 == 1 ? streaming : plain;
 }
 
+bool RunsCuda(const Context& context) { return IsMirroredDevice(context); }
+
 const Context& ReferenceContext() {
   static const Context context({.threads = 1, .backend = ReferenceBackend()});
   return context;

@@ -14,6 +14,9 @@ namespace stridewise::proptest {
 // see devices.h and mirror.h.
 const Context& DrawContext(Source& source);
 
+// Whether DrawContext drew the CUDA kernels. Their products have a bound of their own.
+bool RunsCuda(const Context& context);
+
 // The plain kernels that the vector ones must agree with.
 const Context& ReferenceContext();
 

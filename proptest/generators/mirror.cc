@@ -88,4 +88,8 @@ Context Mirrored(const Context& device) {
   return Context({.threads = 1, .backend = std::make_shared<Mirror>(device)});
 }
 
+bool IsMirrored(const Context& context) {
+  return dynamic_cast<const Mirror*>(&context.backend()) != nullptr;
+}
+
 }  // namespace stridewise::proptest

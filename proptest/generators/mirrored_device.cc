@@ -11,4 +11,6 @@ const Context* DrawMirroredDevice(Source& source, bool chosen) {
   return &source.Keep(Mirrored(DrawDevice(source)));
 }
 
+bool IsMirroredDevice(const Context& context) { return IsMirrored(context); }
+
 }  // namespace stridewise::proptest

@@ -10,6 +10,7 @@ namespace stridewise::proptest {
 
 // The mirror of DrawDevice, if the case has `chosen` it or AlwaysDrawsDevice. Otherwise null.
 const Context* DrawMirroredDevice(Source& source, bool chosen);
+bool IsMirroredDevice(const Context& context);
 
 }  // namespace stridewise::proptest
 

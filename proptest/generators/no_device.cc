@@ -7,4 +7,6 @@ const Context* DrawMirroredDevice(Source& source, bool chosen) {
   return nullptr;
 }
 
+bool IsMirroredDevice(const Context& /*context*/) { return false; }
+
 }  // namespace stridewise::proptest

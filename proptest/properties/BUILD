@@ -506,7 +506,25 @@ sw_property(
         "//core/grouped",
         "//core/ops",
         "//proptest:generators",
+        "//proptest/generators:block_formats",
         "//proptest/generators:contexts",
+        "//proptest/generators:devices",
+        "//proptest/generators:enums",
+    ],
+)
+
+sw_property(
+    name = "device_products_keep_their_bound",
+    srcs = ["cuda/device_products_keep_their_bound.cc"],
+    runs = 600,
+    deps = [
+        "//core/grouped",
+        "//core/matmul",
+        "//core/mx",
+        "//core/ops",
+        "//core/tensor",
+        "//proptest:generators",
+        "//proptest/generators:block_formats",
         "//proptest/generators:devices",
         "//proptest/generators:enums",
     ],

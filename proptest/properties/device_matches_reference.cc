@@ -13,12 +13,14 @@
 #include "stridewise/core/embedding/lookup.h"
 #include "stridewise/core/flatten/buckets.h"
 #include "stridewise/core/flatten/flatten.h"
+#include "stridewise/core/grouped/grouped_mx.h"
 #include "stridewise/core/grouped/ragged_mx.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/pad.h"
 #include "stridewise/core/ops/transfer.h"
 #include "stridewise/proptest/generators.h"
+#include "stridewise/proptest/generators/block_formats.h"
 #include "stridewise/proptest/generators/contexts.h"
 #include "stridewise/proptest/generators/devices.h"
 #include "stridewise/proptest/generators/enums.h"
@@ -160,6 +162,11 @@ Program DrawRagged(Source& source) {
             SW_ASSIGN_OR_RETURN(const RaggedMx mx,
                                 QuantizeMxRagged(context, x[0], x[1], options, directions, layout));
             Tensors results;
+            if (!mx.columnwise) {
+              SW_ASSIGN_OR_RETURN(const RaggedMx both,
+                                  RequantizeMxRagged(context, mx, options, layout));
+              results = {both.columnwise->data, both.columnwise->scales};
+            }
             for (const MxDirection direction : directions) {
               const MxBuffers& buffers =
                   direction == MxDirection::kRowwise ? *mx.rowwise : *mx.columnwise;
@@ -168,6 +175,43 @@ Program DrawRagged(Source& source) {
               results.insert(results.end(), {buffers.data, buffers.scales, values});
             }
             return results;
+          }};
+}
+
+// On a device, the values between the two forms stay in registers.
+Program DrawRequantize(Source& source) {
+  const MxOptions options =
+      source.Bool() ? MxOptions{source.PickFrom(kMxElements), source.PickFrom(kMxRoundings),
+                                source.PickFrom(kMxNonFiniteRules)}
+                    : DrawBlockOptions(source);
+  const MxScaleLayout from = DrawScaleLayout(source, options.format());
+  const MxScaleLayout to = DrawScaleLayout(source, options.format());
+  const int64_t cols =
+      options.format().microscaled() ? source.Pick({32, 160}) : source.Pick({6, 130});
+  const int64_t first = source.Pick({1, 0, 33, 130});
+  const int64_t rows = first + source.Pick({2, 0, 32});
+  const bool stack = rows % 2 == 0 && source.Bool();
+  SW_LOG(source, "requantize ", stack ? "a stack" : "a group", " of (", rows, ", ", cols, ")");
+  const Operand values = DenseOperand({rows, cols}, kBFloat16);
+  values.SetElements(DrawBlockValues(source, kBFloat16, rows * cols, /*tame=*/source.Bool()));
+  return {{values.tensor},
+          [=](const Context& context, const Tensors& x) -> absl::StatusOr<Tensors> {
+            constexpr MxDirection kRowwise = MxDirection::kRowwise;
+            constexpr MxDirection kColumnwise = MxDirection::kColumnwise;
+            const auto all = [](const auto& buffers) {
+              return Tensors(buffers.begin(), buffers.end());
+            };
+            if (stack) {
+              SW_ASSIGN_OR_RETURN(MxTensor mx, QuantizeMx(context, *x[0].View({2, rows / 2, cols}),
+                                                          options, kRowwise, from));
+              SW_ASSIGN_OR_RETURN(mx, RequantizeMx(context, mx, options, kColumnwise, to));
+              return all(mx.buffers());
+            }
+            const GroupLayout layout = *GroupLayout::VaryingFirst({first, rows - first}, cols);
+            SW_ASSIGN_OR_RETURN(GroupedTensor group, GroupedTensor::Wrap(layout, x[0]));
+            SW_ASSIGN_OR_RETURN(group, QuantizeMx(context, group, options, kRowwise, from));
+            SW_ASSIGN_OR_RETURN(group, RequantizeMxColumnwise(context, group, options, to));
+            return all(group.mx(kColumnwise)->buffers());
           }};
 }
 
@@ -241,8 +285,8 @@ absl::Status CheckSame(const Context& device, const Tensor& got, const Tensor& w
 }
 
 absl::Status DeviceMatchesReference(Source& source) {
-  const auto draw = source.Pick(
-      {DrawCopy, DrawCopy, DrawTranspose, DrawPad, DrawFlatten, DrawRagged, DrawLookup});
+  const auto draw = source.Pick({DrawCopy, DrawCopy, DrawTranspose, DrawPad, DrawFlatten,
+                                 DrawRagged, DrawLookup, DrawRequantize});
   const Context device = DrawDevice(source);
   const Program program = draw(source);
   Tensors twins;
@@ -270,7 +314,8 @@ SW_PROPERTY(DeviceMatchesReference, "kernel move", "kernel move_many", "kernel f
             "kernel transpose_64", "kernel transpose_misaligned_8",
             "kernel transpose_misaligned_16", "kernel transpose_any", "kernel cast_floats_16",
             "kernel cast_floats_32", "kernel cast_any", "kernel plan_ragged",
-            "kernel quantize_tiles", "kernel dequantize_tiles_16", "kernel dequantize_tiles_32",
-            "kernel lookup", "bad offsets", "misaligned");
+            "kernel quantize_tiles", "kernel requantize_tiles", "kernel quantize_squares",
+            "kernel dequantize_tiles_16", "kernel dequantize_tiles_32", "kernel lookup",
+            "bad offsets", "misaligned");
 
 }  // namespace stridewise::proptest

@@ -28,6 +28,11 @@ absl::StatusOr<Tensor> DrawValues(Source& source, const Context& context, const 
       DrawOperand(source, name, sizes, source.Pick({kFloat32, kBFloat16}), Repeats::kNever);
   const Operand integers = DenseOperand(sizes, kInt16);
   Random(source).Fill(integers.memory);
+  // CUDA's order of summing depends on sizes and layouts, so there the sums must be exact.
+  for (size_t i = 0; i < integers.memory.size() && RunsCuda(context); i += sizeof(int16_t)) {
+    std::byte* const at = &integers.memory[i];
+    StoreUnaligned(at, static_cast<int16_t>(LoadUnaligned<int16_t>(at) % 64));
+  }
   SW_RETURN_IF_ERROR(Copy(context, drawn.tensor, integers.tensor));
   return drawn.tensor;
 }

@@ -178,9 +178,12 @@ class Runner {
 
   static void AddTorch(Json& kernels, const Json& seconds) {
     for (Json& kernel : kernels) {
-      const std::string name = kernel["name"];
-      if (seconds.contains(name) && seconds[name].is_number())
-        kernel["pytorch_seconds"] = seconds[name];
+      const std::string name = kernel.value("pytorch_case", kernel["name"].get<std::string>());
+      if (!seconds.contains(name) || !seconds[name].is_number()) continue;
+      kernel["pytorch_seconds"] = seconds[name];
+      if (!kernel.contains("pytorch_target")) continue;
+      kernel["meets_target"] = seconds[name].get<double>() / kernel["seconds"].get<double>() >=
+                               kernel["pytorch_target"].get<double>();
     }
   }
 

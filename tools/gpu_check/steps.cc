@@ -142,8 +142,11 @@ absl::StatusOr<Json> TimingsAsJson(const Context& device, int64_t side, int roun
                {"copy_seconds", timing.copy_seconds},
                {"copy_fraction", timing.copy_fraction()}};
     if (timing.target) entry["target"] = *timing.target;
-    if (timing.target && device.device().kind == Device::Kind::kCuda)
-      entry["meets_target"] = timing.copy_fraction() >= *timing.target;
+    if (timing.peer != timing.name) entry["pytorch_case"] = timing.peer;
+    if (device.device().kind == Device::Kind::kCuda) {
+      if (timing.target) entry["meets_target"] = timing.copy_fraction() >= *timing.target;
+      if (timing.peer_target) entry["pytorch_target"] = *timing.peer_target;
+    }
     kernels.push_back(std::move(entry));
   }
   return Json{{"side", side}, {"kernels", std::move(kernels)}};

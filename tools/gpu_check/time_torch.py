@@ -107,6 +107,24 @@ def lookup(side: int, name: str, row_bytes: int, operator: Callable[..., object]
     return name, lambda: operator(table, indices, offsets)
 
 
+def products(side: int) -> Iterator[Case]:
+    experts, width, many = max(side // 512, 2), max(side // 4, 160), 40 if side < 2048 else 512
+    w = torch.randn(experts, width, width, dtype=torch.bfloat16)
+    for tokens in 1, 16, many:
+        x = torch.randn(experts * tokens, width, dtype=torch.bfloat16)
+        offs = torch.arange(1, experts + 1, dtype=torch.int32) * tokens
+        yield f"experts_{tokens}_bfloat16", partial(torch._grouped_mm, x, w.mT, offs)
+    yield "input_grad_bfloat16", partial(torch._grouped_mm, x, w, offs)
+    yield "weight_grad_bfloat16", partial(torch._grouped_mm, x.T, x, offs)
+    for name, dtype, width in (
+        ("matmul", torch.bfloat16, side // 4),
+        ("matmul_odd", torch.bfloat16, side // 4 - 1),
+        ("matmul_float32", torch.float32, side // 4),
+    ):
+        x = torch.randn(width, width, dtype=dtype)
+        yield name, partial(torch.mm, x, x, out=torch.empty_like(x))
+
+
 def cases(side: int) -> Iterator[Case]:
     yield from copies(side)
     yield from other_types(side)
@@ -118,6 +136,7 @@ def cases(side: int) -> Iterator[Case]:
     yield "attention", lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v)
     yield lookup(side, "lookup_int8", 136, torch.ops.quantized.embedding_bag_byte_rowwise_offsets)
     yield lookup(side, "lookup_int4", 68, torch.ops.quantized.embedding_bag_4bit_rowwise_offsets)
+    yield from products(side)
     yield from mx(side)  # Last, as compiling takes long.
 
 

@@ -10,10 +10,12 @@
 #include <optional>
 #include <random>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "stridewise/core/stridewise.h"
+#include "stridewise/cuda/graph.h"
 
 namespace stridewise::gpu_check {
 namespace {
@@ -35,7 +37,8 @@ class Timer {
   absl::StatusOr<std::vector<Timing>> Run() {
     for (const auto suite :
          {&Timer::Copies, &Timer::OtherTypes, &Timer::Arithmetic, &Timer::Flattening, &Timer::Mx,
-          &Timer::OtherBlockFormats, &Timer::Lookups, &Timer::Attention}) {
+          &Timer::OtherBlockFormats, &Timer::Lookups, &Timer::Attention, &Timer::Experts,
+          &Timer::OtherProducts, &Timer::Graphs}) {
       SW_RETURN_IF_ERROR((this->*suite)());
     }
     return timings_;
@@ -234,6 +237,9 @@ class Timer {
                   [&] { return static_cast<int32_t>(random_() % side_); });
     std::ranges::sort(cuts);
     SW_ASSIGN_OR_RETURN(const Tensor ends, FromValues<int32_t>(device_, {std::ssize(cuts)}, cuts));
+    SW_ASSIGN_OR_RETURN(const RaggedMx ragged, QuantizeMxRagged(device_, x, ends));
+    SW_RETURN_IF_ERROR(Time("requantize_ragged", 2 * Bytes(pair.rowwise), kTarget,
+                            [&] { return RequantizeMxRagged(device_, ragged).status(); }));
     return Time("quantize_ragged", Bytes(x) + Bytes(pair.rowwise), {}, [&] {
       return QuantizeMxRagged(device_, x, ends, {}, {kRowwise}, MxScaleLayout::kSwizzled).status();
     });
@@ -294,6 +300,71 @@ class Timer {
                                        *all.Select(0, 2))
           .status();
     });
+  }
+
+  absl::Status TimeProduct(const std::string& pass, const std::string& format,
+                           std::optional<double> peer_target, int64_t bytes, const RaggedOperand& a,
+                           const RaggedOperand& b, const Tensor& offs) {
+    SW_ASSIGN_OR_RETURN(const Tensor out, GroupedMm(device_, a, b, offs, kBFloat16));
+    SW_RETURN_IF_ERROR(Time(absl::StrCat(pass, "_", format), bytes + Bytes(out), {},
+                            [&] { return GroupedMmInto(device_, out, a, b, offs); }));
+    timings_.back().peer = pass + "_bfloat16";
+    timings_.back().peer_target = peer_target;
+    return absl::OkStatus();
+  }
+
+  // Each stands beside PyTorch's product in bfloat16, whatever its own format.
+  absl::Status Experts() {
+    const int64_t experts = std::max<int64_t>(side_ / 512, 2);
+    const int64_t width = std::max<int64_t>(side_ / 4, 160);
+    const int32_t many = side_ < 2048 ? 40 : 512;
+    SW_ASSIGN_OR_RETURN(const Tensor w, Normal({experts, width, width}, kBFloat16));
+    for (const int32_t tokens : {1, 16, many}) {
+      std::vector<int32_t> ends(experts);
+      std::ranges::generate(ends, [tokens, end = 0]() mutable { return end += tokens; });
+      SW_ASSIGN_OR_RETURN(const Tensor offs, FromValues<int32_t>(device_, {experts}, ends));
+      SW_ASSIGN_OR_RETURN(const Tensor x, Normal({ends.back(), width}, kBFloat16));
+      const std::string pass = absl::StrCat("experts_", tokens);
+      SW_RETURN_IF_ERROR(
+          TimeProduct(pass, "bfloat16", {}, Bytes(x) + Bytes(w), x, Transposed(w), offs));
+      for (const BlockFormat& format : {kMxFp8, kMxFp4, kNvFp4, Fp8Format(kBlock128x128)}) {
+        SW_ASSIGN_OR_RETURN(const MxTensor mx, QuantizeMx(device_, w, MxOptions::For(format)));
+        const double target = tokens == many ? 0.6 : format.elements_per_byte() == 2 ? 2.5 : 1.7;
+        SW_RETURN_IF_ERROR(TimeProduct(pass, absl::StrCat(format), target, Bytes(x) + Bytes(mx), x,
+                                       Transposed(mx), offs));
+      }
+      if (tokens != many) continue;
+      SW_ASSIGN_OR_RETURN(const MxTensor by_columns, QuantizeMx(device_, w, {}, kColumnwise));
+      SW_ASSIGN_OR_RETURN(const RaggedMx both,
+                          QuantizeMxRagged(device_, x, offs, {}, {kRowwise, kColumnwise}));
+      SW_RETURN_IF_ERROR(TimeProduct("input_grad", "mxfp8", 0.6, x.numel() + Bytes(by_columns),
+                                     both, by_columns, offs));
+      SW_RETURN_IF_ERROR(
+          TimeProduct("weight_grad", "mxfp8", 0.6, 2 * x.numel(), Transposed(both), both, offs));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status OtherProducts() {
+    for (const auto& [name, dtype, width] : {std::tuple("matmul", kBFloat16, side_ / 4),
+                                             std::tuple("matmul_odd", kBFloat16, side_ / 4 - 1),
+                                             std::tuple("matmul_float32", kFloat32, side_ / 4)}) {
+      SW_ASSIGN_OR_RETURN(const Tensor x, Normal({width, width}, dtype));
+      SW_ASSIGN_OR_RETURN(const Tensor out, EmptyLike(device_, x));
+      SW_RETURN_IF_ERROR(
+          Time(name, 3 * Bytes(x), {}, [&] { return MatmulInto(device_, out, x, x); }));
+    }
+    return absl::OkStatus();
+  }
+
+  // A graph holds the table of a flatten in its kernels' parameters.
+  absl::Status Graphs() {
+    SW_ASSIGN_OR_RETURN(const Tensor x, Normal({side_}, kFloat32));
+    const std::vector<Tensor> members(100, x);
+    const auto flatten = [&] { return FlattenDenseTensors(device_, members).status(); };
+    SW_ASSIGN_OR_RETURN(const cuda::Graph graph, cuda::Graph::Capture(device_, flatten));
+    return Time("graph_of_flatten", 2 * std::ssize(members) * Bytes(x), {},
+                [&] { return graph.Launch(); });
   }
 
   const Context& device_;

@@ -21,6 +21,10 @@ struct Timing {
   double seconds;                // For one call, the host's part included.
   double copy_seconds;           // For a copy with as much traffic.
   std::optional<double> target;  // The least copy_fraction that is expected on an H100.
+  // The case of PyTorch's that this stands beside, and the least share of its speed that is
+  // expected.
+  std::string peer = name;
+  std::optional<double> peer_target = std::nullopt;
 };
 
 // Most operands are `side` x `side`, a multiple of 128. Each figure is the best of `rounds`, in

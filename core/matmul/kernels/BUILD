@@ -43,6 +43,7 @@ sw_library(
         "//core/kernel:reference",
         "//core/kernel:thread_pool",
         "//core/mx/kernels:decode",
+        "//core/mx/kernels:reach",
         "@abseil-cpp//absl/status",
         "@highway//:hwy",
     ],

@@ -36,9 +36,12 @@ struct MatmulInput {
 
   // Of the block that holds an element.
   SW_HOST_DEVICE float Multiplier(int64_t row, int64_t col) const {
-    const int64_t offset =
-        blocks == MxDirection::kRowwise ? ScaleOffset(row, col) : ScaleOffset(col, row);
-    return format.Multiplier(scales + offset, tensor_scale);
+    return format.Multiplier(scales + ScaleOffset(row, col), tensor_scale);
+  }
+  SW_HOST_DEVICE int64_t ScaleOffset(int64_t row, int64_t col) const {
+    const bool rowwise = blocks == MxDirection::kRowwise;
+    return scale_map.Offset((rowwise ? row : col) / format.block.rows,
+                            (rowwise ? col : row) / format.block.cols);
   }
 
   SW_HOST_DEVICE MatmulInput Transposed() const {
@@ -59,10 +62,6 @@ struct MatmulInput {
   const std::byte* tensor_scale = nullptr;
 
  private:
-  SW_HOST_DEVICE int64_t ScaleOffset(int64_t line, int64_t index) const {
-    return scale_map.Offset(line / format.block.rows, index / format.block.cols);
-  }
-
   SW_HOST_DEVICE static MxDirection Other(MxDirection direction) {
     return direction == MxDirection::kRowwise ? MxDirection::kColumnwise : MxDirection::kRowwise;
   }
@@ -83,6 +82,7 @@ struct MatmulInput {
 
 // What follows the sums: sum * (a_scale * b_scale) + bias. Each is a float32 matrix of the result's
 // sizes, usually with a stride of 0, and is left out if its data is null. The scales come together.
+// It is empty unless there is just one product.
 struct MatmulEpilogue {
   SW_HOST_DEVICE bool empty() const { return a_scale.data == nullptr && bias.data == nullptr; }
 
@@ -114,13 +114,48 @@ struct MatmulProduct {
   int64_t out_col_stride;
 };
 
-// Independent products, whose float32 sums are rounded once to `out_dtype`. Backends agree within
-// the bound in matmul/matmul.h, not bit for bit.
+// Independent products, whose float32 sums are rounded once to `out_dtype`. Their inputs differ
+// only in sizes, addresses and strides. Backends agree within the bound in matmul/matmul.h, not bit
+// for bit.
 struct MatmulArgs {
   const MatmulProduct* products;  // In host memory.
   int64_t count;
   DType out_dtype;  // float32, bfloat16 or float16.
   MatmulEpilogue epilogue;
+};
+
+// How each group of a ragged product finds its part of an input.
+struct RaggedInput {
+  enum class Kind : uint8_t {
+    kStack,    // It has a matrix of its own.
+    kRange,    // It has a range of one matrix, whose scales are compact.
+    kMembers,  // The same, but the stored rows are cut, and each member's scales follow the last's.
+  };
+
+  Kind kind;
+  // For a stack, the bytes from one matrix to the next.
+  int64_t data_stride = 0;
+  int64_t scale_stride = 0;
+  int64_t tensor_scale_stride = 0;
+  MxScaleLayout scale_layout = MxScaleLayout::kCompact;  // For members.
+};
+
+enum class RaggedCut : uint8_t { kRows, kDepth, kCols };
+
+// One product for each range that `ends` cuts out of a dimension of `whole`. Rows or columns after
+// the last end become zeros. Bad ends are clamped, and reported by the stream's next Synchronize.
+// Only devices have it: the host just reads the ends.
+struct RaggedMatmulArgs {
+  MatmulProduct whole;  // With the first matrix of each stack.
+  RaggedCut cut;
+  RaggedInput a;
+  RaggedInput b;
+  int64_t out_stride;     // From one matrix of the result to the next, if the depth is cut.
+  const std::byte* ends;  // int32.
+  int64_t ends_stride;    // In bytes.
+  int64_t groups;         // May be 0.
+  int64_t unit;           // An end is a multiple of this, unless it is that of the dimension.
+  DType out_dtype;
 };
 
 }  // namespace stridewise

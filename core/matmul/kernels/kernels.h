@@ -9,6 +9,7 @@
 namespace stridewise {
 
 extern const Kernel<MatmulArgs> kMatmulKernel;
+extern const Kernel<RaggedMatmulArgs> kRaggedMatmulKernel;
 
 }  // namespace stridewise
 

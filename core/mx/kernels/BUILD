@@ -20,6 +20,15 @@ sw_library(
 )
 
 sw_library(
+    name = "reach",
+    hdrs = ["reach.h"],
+    deps = [
+        "//core/kernel",
+        "//core/numeric",
+    ],
+)
+
+sw_library(
     name = "kernels",
     srcs = [
         "blocks.cc",
@@ -51,6 +60,7 @@ sw_library(
     deps = [
         ":args",
         ":decode",
+        ":reach",
         ":scales",
         "//core/base:checked_int",
         "//core/base:dtype",

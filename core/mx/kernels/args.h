@@ -103,6 +103,17 @@ struct DequantizeMxMatricesArgs {
   BlockFormat format;
 };
 
+// Quantizes columnwise the float32 values that the rowwise form of each matrix stands for, in the
+// same format. There are no `values`. Unless the options give it, each `amax` starts at 0 and is
+// measured first. Only devices have it.
+struct RequantizeMxMatricesArgs {
+  using Matrix = MxMatrix<const std::byte, std::byte>;
+
+  const Matrix* matrices;
+  int64_t count;
+  MxOptions options;
+};
+
 // The number of scales of a group member of `rows` x `cols`, and their offsets from its first.
 struct MemberScales {
   SW_HOST_DEVICE MemberScales(int64_t rows, int64_t cols, MxDirection direction,
@@ -124,11 +135,14 @@ struct MemberScales {
   MxScaleMap map;
 };
 
-// Quantizes or dequantizes the members of a matrix, whose rows are cut at `ends`. Rows after the
-// last end become zeros. Ends that decrease or leave [0, rows] are clamped, and the stream's next
-// Synchronize returns InvalidArgument. Only devices have it: the host just reads the ends.
+// Quantizes, dequantizes or requantizes the members of a matrix, whose rows are cut at `ends`. Rows
+// after the last end become zeros. Ends that decrease or leave [0, rows] are clamped, and the
+// stream's next Synchronize returns InvalidArgument. Only devices have it: the host just reads the
+// ends.
 struct RaggedMxArgs {
-  bool quantize;
+  enum class Work : uint8_t { kQuantize, kDequantize, kRequantize };
+
+  Work work;
   // All members together. Their scales are packed one after another, so scale_map is not read.
   MxMatrix<std::byte, std::byte> matrix;
   MxScaleLayout rowwise_layout;

@@ -1,11 +1,11 @@
 #include "stridewise/core/mx/kernels/kernels.h"
 
 #include <cstdint>
-#include <cstdlib>
 
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/mx/kernels/blocks.h"
 #include "stridewise/core/mx/kernels/matrices.h"
+#include "stridewise/core/mx/kernels/reach.h"
 #include "stridewise/core/mx/kernels/reference.h"
 #include "stridewise/core/mx/kernels/rows.h"
 
@@ -37,16 +37,6 @@ void ListRows(Args& args, OperandList& operands) {
   operands.Add(args.scales, Reach(1).Along(blocks, MxLoop::kScales));
 }
 
-Reach ScalesOf(const MxScaleMap& map, int64_t rows, int64_t cols, const BlockFormat& format) {
-  int64_t farthest = 0;  // Swizzled lines are not in order.
-  for (int64_t line = 0; line < BlockCount(rows, format.block.rows); ++line) {
-    if (std::abs(map.LineOffset(line)) > std::abs(farthest)) farthest = map.LineOffset(line);
-  }
-  return Reach(format.scale_type)
-      .Along(2, farthest)
-      .Along(2, map.BlockOffset(BlockCount(cols, format.block.cols) - 1));
-}
-
 BlockFormat FormatOf(const QuantizeMxMatricesArgs& args) { return args.options.format(); }
 BlockFormat FormatOf(const DequantizeMxMatricesArgs& args) { return args.format; }
 BlockFormat FormatOf(const LargestMagnitudesArgs&) { return kMxFp8; }  // There are no forms.
@@ -67,8 +57,8 @@ void ListMatrices(Args& args, OperandList& operands) {
       operands.Add(form->codes,
                    Reach(1).Along(rows, form->row_stride).Along(row_bytes, form->col_stride));
       operands.Add(form->scales, form == &matrix.rowwise
-                                     ? ScalesOf(form->scale_map, rows, cols, format)
-                                     : ScalesOf(form->scale_map, cols, rows, format));
+                                     ? ReachOfScales(form->scale_map, rows, cols, format)
+                                     : ReachOfScales(form->scale_map, cols, rows, format));
       operands.Add(form->tensor_scale, Reach(DType::kFloat32));
     }
   }
@@ -101,6 +91,8 @@ constinit const Kernel<DequantizeMxMatricesArgs> kDequantizeMxMatricesKernel = {
 constinit const Kernel<LargestMagnitudesArgs> kLargestMagnitudesKernel = {
     "largest_magnitudes", reference::LargestMagnitudes, NeverFails<cpu::LargestMagnitudes>,
     ListMatrices};
+constinit const Kernel<RequantizeMxMatricesArgs> kRequantizeMxMatricesKernel = {
+    .name = "requantize_mx_matrices"};
 constinit const Kernel<RaggedMxArgs> kRaggedMxKernel = {.name = "ragged_mx",
                                                         .check = RequirePlainMx};
 

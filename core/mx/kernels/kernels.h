@@ -13,6 +13,7 @@ extern const Kernel<DequantizeMxArgs> kDequantizeMxKernel;
 extern const Kernel<QuantizeMxMatricesArgs> kQuantizeMxMatricesKernel;
 extern const Kernel<DequantizeMxMatricesArgs> kDequantizeMxMatricesKernel;
 extern const Kernel<LargestMagnitudesArgs> kLargestMagnitudesKernel;
+extern const Kernel<RequantizeMxMatricesArgs> kRequantizeMxMatricesKernel;
 extern const Kernel<RaggedMxArgs> kRaggedMxKernel;
 
 }  // namespace stridewise

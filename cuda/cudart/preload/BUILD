@@ -15,7 +15,10 @@ sw_library(
     name = "session",
     hdrs = ["session.h"],
     visibility = ["//tools/cli/cuda_check:__pkg__"],
-    deps = ["//cuda/cudart:settings"],
+    deps = [
+        "//cuda:counts",
+        "//cuda/cudart:settings",
+    ],
 )
 
 genrule(

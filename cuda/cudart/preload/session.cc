@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -63,15 +64,20 @@ class SessionObserver final : public Observer {
     if (ran) ++session_->kernels_run;
   }
 
-  void Found(const interpreter::Finding& finding) override {
-    const std::string line =
-        ToJson(finding).dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  void Found(const interpreter::Finding& finding) override { Append(ToJson(finding)); }
+
+  void Counted(const std::string& kernel, const Counts& counts) override {
+    Append({{"kernel", kernel}, {"counts", std::bit_cast<CountWords>(counts)}});
+  }
+
+ private:
+  void Append(const Json& record) const {
+    const std::string line = record.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
     const int file = Open();  // The program may close descriptors that are not its own.
     if (write(file, line.data(), line.size()) != std::ssize(line)) Die();
     close(file);
   }
 
- private:
   int Open() const { return open(path_.c_str(), O_RDWR | O_APPEND | O_CLOEXEC); }
 
   // To go on would be to run unchecked.

@@ -11,6 +11,7 @@
 #include "stridewise/cuda/interpreter/checks/races.h"
 #include "stridewise/cuda/interpreter/checks/undefined.h"
 #include "stridewise/cuda/interpreter/machine/block.h"
+#include "stridewise/cuda/interpreter/machine/requests.h"
 #include "stridewise/cuda/interpreter/machine/warp.h"
 #include "stridewise/cuda/ptx/error.h"
 
@@ -108,6 +109,7 @@ class Access {
   void Load(Mask lanes, Payload& payload) const {
     payload.undefined = 0;
     CheckAlignment(lanes);
+    Count(lanes);
     if (const Mask local = LocalLanes(lanes); local != 0) {
       warp_.local().Load(addresses_.low, local, site_.nbytes, payload);
       lanes &= ~local;
@@ -125,6 +127,7 @@ class Access {
 
   void Store(Mask lanes, const Payload& payload) const {
     CheckAlignment(lanes);
+    Count(lanes);
     if (const Mask local = LocalLanes(lanes); local != 0) {
       warp_.local().Store(addresses_.low, local, site_.nbytes, payload);
       lanes &= ~local;
@@ -151,6 +154,7 @@ class Access {
   Mask Update(Mask lanes, bool overwrites,
               const std::function<void(int, std::byte*)>& update) const {
     CheckAlignment(lanes);
+    Count(lanes);
     if (const Mask local = LocalLanes(lanes); local != 0) {
       Report(FirstLane(local),
              {Check::kOutOfBounds, "an atomic operation on a thread's local memory"});
@@ -219,6 +223,11 @@ class Access {
     Report(lane, {Check::kMisaligned,
                   Text("misaligned access: a ", What(), " needs a multiple of ", int{site_.nbytes},
                        ", and is ", addresses_.low[lane] & low_bits, " past one")});
+  }
+
+  void Count(Mask lanes) const {
+    if (block_.grid().launch().counts_accesses) [[unlikely]]
+      CountRequest(site_, addresses_, lanes, block_.counts());
   }
 
   // Those whose address is in their own stack, which is checked.

@@ -72,9 +72,10 @@ class Block {
 
   void Count(uint64_t statements, int lanes) {
     clock_ += statements;
-    thread_instructions_ += statements * lanes;
+    counts_.warp_instructions += statements;
+    counts_.thread_instructions += statements * lanes;
   }
-  uint64_t thread_instructions() const { return thread_instructions_; }
+  Counts& counts() { return counts_; }
   // A count of the block's instructions, which leaps at each reading so that delays end soon.
   uint64_t ReadClock() { return clock_ += 256; }
 
@@ -117,7 +118,7 @@ class Block {
   DeferredReads deferred_reads_;
   UndoLog undo_log_;
   uint64_t shared_run_ = 0;
-  uint64_t thread_instructions_ = 0;
+  Counts counts_;
   std::map<uint64_t, std::string> printed_;  // By position.
   std::map<std::pair<uint32_t, uint32_t>, bool> skipped_;
 

@@ -72,7 +72,7 @@ void Family::RunGrid(const Task& task, bool alone) {
 
   Outcome outcome = Grid(kernel, task.launch, /*threads=*/1, /*careful=*/true, {}, this).Run();
   outcome_.printed += outcome.printed;
-  outcome_.thread_instructions += outcome.thread_instructions;
+  outcome_.counts += outcome.counts;
   if (!outcome.finding) return;
   outcome_.finding = std::move(outcome.finding);
   outcome_.finding->kernel = kernel.name;

@@ -90,7 +90,8 @@ Grid::~Grid() {
 Outcome Grid::Run() {
   // The first block shows how much work the others are.
   Block* const block = Work(NewBlock(), 1);
-  const uint64_t worth = blocks_[0]->thread_instructions() * (block_count_ - 1) / kWorthAThread;
+  const uint64_t worth =
+      blocks_[0]->counts().thread_instructions * (block_count_ - 1) / kWorthAThread;
   const auto helpers =
       static_cast<int>(std::min({worth, block_count_ - 2, static_cast<uint64_t>(threads_ - 1)}));
   if (error_ == nullptr) {
@@ -107,7 +108,7 @@ Outcome Grid::Run() {
   Outcome outcome;
   std::map<uint64_t, std::string> printed;
   for (const auto& used : blocks_) {
-    outcome.thread_instructions += used->thread_instructions();
+    outcome.counts += used->counts();
     printed.insert(used->printed().begin(), used->printed().end());
   }
   for (const auto& [position, text] : printed) outcome.printed += text;

@@ -108,6 +108,10 @@ __global__ void __launch_bounds__(kThreads) Fill(const __grid_constant__ MovePar
   }
 }
 
+__global__ void __launch_bounds__(kThreads) StoreBytes(const __grid_constant__ StoreParams p) {
+  for (int64_t i = threadIdx.x; i < p.nbytes; i += kThreads) p.dst[i] = p.bytes[i];
+}
+
 // The source of such a copy is seldom aligned, but every store is a vector.
 __global__ void __launch_bounds__(kThreads) Pad(const __grid_constant__ RunParams p) {
   const int size = p.dst_type.size;
@@ -223,6 +227,7 @@ void SetCopyFunctions(ThisBuild, CopyFunctions& functions) {
   functions.move = {"move", Move};
   functions.fill = {"fill", Fill};
   functions.move_many = {"move_many", MoveMany};
+  functions.store = {"store", StoreBytes};
   functions.pad = {"pad", Pad};
   functions.transpose[0] = {"transpose_8", Transpose<uint8_t, true>};
   functions.transpose[1] = {"transpose_16", Transpose<uint16_t, true>};

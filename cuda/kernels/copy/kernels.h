@@ -13,6 +13,7 @@ struct CopyFunctions {
   Function<MoveParams> move;
   Function<MoveParams> fill;
   Function<MoveManyParams> move_many;
+  Function<StoreParams> store;
   Function<RunParams> pad;
   Function<TransposeParams> transpose[5];
   Function<TransposeParams> transpose_misaligned[2];

@@ -235,6 +235,7 @@ absl::Status LaunchPad(const Launcher& launcher, const PadRowsArgs& args) {
 }  // namespace
 
 void AddLaunchers(const CopyFunctions& functions, KernelTable& table) {
+  table.set_store(functions.store);
   table.Add<CopyArgs>(functions, LaunchCopy);
   table.Add<FillArgs>(functions, LaunchFill);
   table.Add<CopyManyArgs>(functions, LaunchCopies);

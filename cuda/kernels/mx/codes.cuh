@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "stridewise/core/numeric/block_format.h"
 #include "stridewise/core/numeric/small_float.h"
 #include "stridewise/cuda/kernels/access.cuh"
 #include "stridewise/cuda/kernels/floats.cuh"
@@ -15,10 +16,24 @@ namespace stridewise::cuda {
 template <typename Element>
 inline constexpr int kCodeBits = Element::kSignShift + 1;
 
+// Calls `visit` with a value of the element's type.
+template <typename Visit>
+__device__ void VisitElement(MxElement element, const Visit& visit) {
+  switch (element) {
+    case MxElement::kE4M3:
+      return visit(Float8E4M3{});
+    case MxElement::kE5M2:
+      return visit(Float8E5M2{});
+    case MxElement::kE2M1:
+      return visit(Float4E2M1{});
+  }
+}
+
 // Stores EncodeScaled of the first `count` values. An E2M1 one is NaN only if `nan_scale`.
+// `short_values` says that each is a 16-bit float times a power of two.
 template <typename Element, int kLength>
 __device__ void StoreScaled(std::byte* codes, int64_t stride, int count, float (&scaled)[kLength],
-                            bool nan_scale) {
+                            bool nan_scale, bool short_values = false) {
   constexpr int kBits = kCodeBits<Element>;
   uint4 packed;
   if constexpr (kBits == 4) {
@@ -26,7 +41,8 @@ __device__ void StoreScaled(std::byte* codes, int64_t stride, int count, float (
 #pragma unroll
       for (float& value : scaled) value = value == value ? value : 0;
     }
-    packed = {EncodeEightE2M1(scaled), EncodeEightE2M1(scaled + 8), 0, 0};
+    packed = short_values ? uint4{EncodeEightShortE2M1(scaled), EncodeEightShortE2M1(scaled + 8)}
+                          : uint4{EncodeEightE2M1(scaled), EncodeEightE2M1(scaled + 8)};
   } else {
     packed = PackPairs<kBits, kLength>(
         scaled, [](float low, float high) { return EncodePairSaturating<Element>(low, high); });

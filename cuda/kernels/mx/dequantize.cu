@@ -132,14 +132,9 @@ __global__ void __launch_bounds__(kThreads, SW_ARCH >= 1000 ? 3 : 5)
     DequantizeTiles(const __grid_constant__ MxTilesParams p) {
   const MxTile tile = FindMxTile(p);
   if (tile.job == nullptr) return;
-  switch (p.options.element) {
-    case MxElement::kE4M3:
-      return DequantizeTile<Float8E4M3, kCount>(tile, p.value_dtype);
-    case MxElement::kE5M2:
-      return DequantizeTile<Float8E5M2, kCount>(tile, p.value_dtype);
-    case MxElement::kE2M1:
-      return DequantizeTile<Float4E2M1, kCount>(tile, p.value_dtype);
-  }
+  VisitElement(p.options.element, [&]<typename Element>(Element) {
+    DequantizeTile<Element, kCount>(tile, p.value_dtype);
+  });
 }
 
 }  // namespace

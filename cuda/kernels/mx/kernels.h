@@ -12,6 +12,7 @@ namespace stridewise::cuda {
 struct MxFunctions {
   Function<MxRowsParams> quantize_rows[2];
   Function<MxTilesParams> quantize_tiles;
+  Function<MxTilesParams> requantize_tiles;
   Function<MxRowsParams> dequantize_rows[2];
   Function<MxTilesParams> dequantize_tiles[2];
   Function<RaggedPlanParams> plan_ragged;

@@ -18,6 +18,7 @@ namespace stridewise::cuda {
 namespace {
 
 using Launcher = LauncherOf<MxFunctions>;
+using Work = RaggedMxArgs::Work;
 
 std::byte* Mutable(const std::byte* bytes) { return const_cast<std::byte*>(bytes); }
 
@@ -46,10 +47,12 @@ MxMatrixBytes<std::byte> Mutable(const MxMatrixBytes<Byte>& form) {
           Mutable(form.scales), form.scale_map,  Mutable(form.tensor_scale)};
 }
 
-const Function<MxTilesParams>& TileKernel(const Launcher& launcher, bool quantize,
-                                          DType value_dtype) {
-  return quantize ? launcher.functions.quantize_tiles
-                  : launcher.functions.dequantize_tiles[Log2(ElementSize(value_dtype)) - 1];
+const Function<MxTilesParams>& TileKernel(const Launcher& launcher, Work work, DType value_dtype) {
+  const MxFunctions& functions = launcher.functions;
+  return work == Work::kQuantize ? functions.quantize_tiles
+         : work == Work::kRequantize
+             ? functions.requantize_tiles
+             : functions.dequantize_tiles[Log2(ElementSize(value_dtype)) - 1];
 }
 
 template <typename Args>
@@ -92,13 +95,13 @@ absl::StatusOr<JobList> ListJobs(const Launcher& launcher, const std::vector<MxJ
 }
 
 template <typename Args>
-absl::Status LaunchMatrices(const Launcher& launcher, const Args& args, bool quantize,
+absl::Status LaunchMatrices(const Launcher& launcher, const Args& args, Work work,
                             MxOptions options) {
   if (args.count == 0) return absl::OkStatus();
   SW_ASSIGN_OR_RETURN(const JobList list,
                       ListJobs(launcher, JobsOf(args), MxTileCount, args.value_dtype, options));
-  return launcher.Launch(TileKernel(launcher, quantize, args.value_dtype),
-                         CeilDiv(list.pieces, kWarps), list.params);
+  return launcher.Launch(TileKernel(launcher, work, args.value_dtype), CeilDiv(list.pieces, kWarps),
+                         list.params);
 }
 
 absl::Status LaunchSquares(const Launcher& launcher, const Function<SquaresParams>& function,
@@ -118,7 +121,8 @@ absl::Status QuantizeWholeLines(const Launcher& launcher, const QuantizeMxMatric
   const bool rowwise = direction == MxDirection::kRowwise;
   std::vector<MxJob> jobs = JobsOf(args);
   std::erase_if(jobs, [&](const MxJob& job) {
-    return (rowwise ? job.rowwise : job.columnwise).codes == nullptr;
+    return rowwise ? job.rowwise.codes == nullptr || job.values == nullptr
+                   : job.columnwise.codes == nullptr;
   });
   if (jobs.empty()) return absl::OkStatus();
   const auto bytes = [&](const MxJob& job) {
@@ -127,10 +131,11 @@ absl::Status QuantizeWholeLines(const Launcher& launcher, const QuantizeMxMatric
   size_t total = 0;
   for (const MxJob& job : jobs) total += bytes(job);
   SW_ASSIGN_OR_RETURN(const Buffer maxima,
-                      launcher.queue->UploadTable(std::vector<std::byte>(total)));
+                      launcher.queue->allocator()->Allocate(static_cast<int64_t>(total)));
+  SW_RETURN_IF_ERROR(launcher.queue->runtime().Zero(maxima.data(), maxima.size()));
   std::byte* next = maxima.data();
   for (MxJob& job : jobs) {
-    (rowwise ? job.columnwise : job.rowwise) = {};
+    if (job.values != nullptr) (rowwise ? job.columnwise : job.rowwise) = {};
     job.amax = std::exchange(next, next + bytes(job));
   }
   SW_RETURN_IF_ERROR(LaunchSquares(launcher, launcher.functions.measure_squares, jobs,
@@ -178,7 +183,7 @@ absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxArgs& args) {
     return LaunchMatrices(launcher,
                           QuantizeMxMatricesArgs{matrices.data(), std::ssize(matrices),
                                                  args.value_dtype, args.options},
-                          /*quantize=*/true, args.options);
+                          Work::kQuantize, args.options);
   }
   const MxRowsParams params = PlanRows(launcher, args, args.options);
   const int64_t size = ElementSize(args.value_dtype);
@@ -197,9 +202,8 @@ absl::Status LaunchMx(const Launcher& launcher, const DequantizeMxArgs& args) {
                          params);
 }
 
-absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxMatricesArgs& args) {
-  if (IsPlainMx(args.options))
-    return LaunchMatrices(launcher, args, /*quantize=*/true, args.options);
+absl::Status Quantize(const Launcher& launcher, const QuantizeMxMatricesArgs& args, Work work) {
+  if (IsPlainMx(args.options)) return LaunchMatrices(launcher, args, work, args.options);
   if (args.options.block != kBlockRow) {
     return LaunchSquares(launcher, launcher.functions.quantize_squares, JobsOf(args),
                          args.value_dtype, args.options);
@@ -208,9 +212,24 @@ absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxMatricesArgs& ar
   return QuantizeWholeLines(launcher, args, MxDirection::kColumnwise);
 }
 
+absl::Status LaunchMx(const Launcher& launcher, const QuantizeMxMatricesArgs& args) {
+  return Quantize(launcher, args, Work::kQuantize);
+}
+
+absl::Status LaunchMx(const Launcher& launcher, const RequantizeMxMatricesArgs& args) {
+  const MxOptions& options = args.options;
+  if (options.uses_amax() && options.amax == 0) {
+    SW_RETURN_IF_ERROR(LaunchSquares(launcher, launcher.functions.measure_squares, JobsOf(args),
+                                     DType::kFloat32, options, kBlockMatrix,
+                                     /*finite_only=*/options.format().has_tensor_scale()));
+  }
+  return Quantize(launcher, {args.matrices, args.count, DType::kFloat32, options},
+                  Work::kRequantize);
+}
+
 absl::Status LaunchMx(const Launcher& launcher, const DequantizeMxMatricesArgs& args) {
   const MxOptions options = MxOptions::For(args.format);
-  if (IsMx(args.format)) return LaunchMatrices(launcher, args, /*quantize=*/false, options);
+  if (IsMx(args.format)) return LaunchMatrices(launcher, args, Work::kDequantize, options);
   return LaunchSquares(
       launcher, launcher.functions.dequantize_squares[Log2(ElementSize(args.value_dtype)) - 1],
       JobsOf(args), args.value_dtype, options);
@@ -228,31 +247,24 @@ absl::Status LaunchMx(const Launcher& launcher, const RaggedMxArgs& args) {
   SW_RETURN_IF_ERROR(CheckTileCount(tiles));
 
   const int64_t job_count = args.members + 1;
-  const int64_t bad_offset = job_count * int64_t{sizeof(MxJob)};
-  const int64_t starts_offset = bad_offset + int64_t{sizeof(BadEnd)};
+  const int64_t starts_offset = job_count * int64_t{sizeof(MxJob)};
   SW_ASSIGN_OR_RETURN(const Buffer table,
                       launcher.queue->allocator()->Allocate(
                           starts_offset + (job_count + 1) * int64_t{sizeof(uint32_t)}));
-  const RaggedPlanParams plan{args, At<MxJob>(table, 0), At<uint32_t>(table, starts_offset),
-                              At<BadEnd>(table, bad_offset)};
+  SW_ASSIGN_OR_RETURN(BadEnd* const report, launcher.queue->ReportOfEnds());
+  const char* const operation = args.work == Work::kQuantize     ? "quantize_mx_ragged"
+                                : args.work == Work::kRequantize ? "requantize_mx_ragged"
+                                                                 : "dequantize_mx_ragged";
+  const RaggedPlanParams plan{
+      args,
+      {args.ends, args.ends_stride, args.members, rows, 1, operation, report},
+      At<MxJob>(table, 0),
+      At<uint32_t>(table, starts_offset)};
   SW_RETURN_IF_ERROR(launcher.Launch(launcher.functions.plan_ragged, 1, plan, kWarpLanes));
-  SW_RETURN_IF_ERROR(launcher.Launch(TileKernel(launcher, args.quantize, args.value_dtype),
-                                     CeilDiv(tiles, kWarps),
-                                     MxTilesParams{plan.jobs,
-                                                   plan.starts,
-                                                   static_cast<int>(job_count),
-                                                   args.value_dtype,
-                                                   args.options,
-                                                   {}}));
-  return launcher.queue->CheckLater(
-      table.data() + bad_offset, sizeof(BadEnd),
-      [rows, quantize = args.quantize](const std::byte* bytes) {
-        const auto bad = LoadUnaligned<BadEnd>(bytes);
-        if (bad.member < 0) return absl::OkStatus();
-        return InvalidArgument(quantize ? "quantize_mx_ragged" : "dequantize_mx_ragged",
-                               ": member ", bad.member, " ends at row ", bad.end,
-                               ", but ends must not decrease, and must lie in [0, ", rows, "]");
-      });
+  return launcher.Launch(
+      TileKernel(launcher, args.work, args.value_dtype), CeilDiv(tiles, kWarps),
+      MxTilesParams{
+          plan.jobs, plan.starts, static_cast<int>(job_count), args.value_dtype, args.options, {}});
 }
 
 }  // namespace
@@ -262,6 +274,7 @@ void AddLaunchers(const MxFunctions& functions, KernelTable& table) {
   table.Add<DequantizeMxArgs>(functions, LaunchMx);
   table.Add<QuantizeMxMatricesArgs>(functions, LaunchMx);
   table.Add<DequantizeMxMatricesArgs>(functions, LaunchMx);
+  table.Add<RequantizeMxMatricesArgs>(functions, LaunchMx);
   table.Add<LargestMagnitudesArgs>(functions, LaunchMx);
   table.Add<RaggedMxArgs>(functions, LaunchMx);
 }

@@ -10,6 +10,7 @@
 #include "stridewise/core/base/dtype.h"
 #include "stridewise/core/mx/kernels/args.h"
 #include "stridewise/core/numeric/bits.h"
+#include "stridewise/cuda/kernels/ends.h"
 #include "stridewise/cuda/kernels/walk.h"
 
 namespace stridewise::cuda {
@@ -41,6 +42,7 @@ SW_HOST_DEVICE constexpr int64_t MxTileCount(int64_t rows, int64_t cols) {
 }
 
 // One that has codes and no scales stands for spare rows: nothing is read, and zeros are written.
+// One that has no values is requantized: its rowwise form is read in their place.
 using MxJob = MxMatrix<std::byte, std::byte>;
 
 struct MxTilesParams {
@@ -71,18 +73,12 @@ struct SquaresParams {
   bool finite_only = false;
 };
 
-// What is wrong with the first bad end.
-struct BadEnd {
-  int32_t member;  // -1 if there is none.
-  int32_t end;
-};
-
 // Makes the table of an MxTilesParams on the device: a job for each member, and one for the rest.
 struct RaggedPlanParams {
   RaggedMxArgs args;
+  Ends ends;
   MxJob* jobs;
   uint32_t* starts;
-  BadEnd* bad;
 };
 
 }  // namespace stridewise::cuda

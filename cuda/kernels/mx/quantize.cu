@@ -21,8 +21,9 @@ namespace {
 template <typename Element>
 class Quantizer {
  public:
-  __device__ explicit Quantizer(MxOptions options)
-      : rounding_(options.rounding),
+  __device__ Quantizer(MxOptions options, bool short_values)
+      : short_values_(short_values),
+        rounding_(options.rounding),
         whole_block_(options.non_finite == MxNonFinite::kWholeBlock),
         bias_(whole_block_ || !Element::kHasNan ? 0 : ~(kFloatInfinityBits << 1)) {}
 
@@ -50,16 +51,16 @@ class Quantizer {
   // Stores the codes of the first `count` values. `inverse(i)` is the factor of value i, and none
   // is NaN unless `nan_scale`.
   template <int kLength, typename Factor>
-  __device__ static void StoreCodes(std::byte* codes, int64_t stride, int count,
-                                    const float (&values)[kLength], Factor inverse,
-                                    bool nan_scale) {
+  __device__ void StoreCodes(std::byte* codes, int64_t stride, int count,
+                             const float (&values)[kLength], Factor inverse, bool nan_scale) const {
     float scaled[kLength];
 #pragma unroll
     for (int i = 0; i < kLength; ++i) scaled[i] = values[i] * inverse(i);
-    StoreScaled<Element>(codes, stride, count, scaled, nan_scale);
+    StoreScaled<Element>(codes, stride, count, scaled, nan_scale, short_values_);
   }
 
  private:
+  const bool short_values_;  // Whether none has more significant bits than a float16.
   const MxRounding rounding_;
   const bool whole_block_;
   const uint32_t bias_;
@@ -114,9 +115,9 @@ __global__ void __launch_bounds__(kThreads, 6)
   };
   switch (p.options.element) {
     case MxElement::kE4M3:
-      return quantize(Quantizer<Float8E4M3>(p.options));
+      return quantize(Quantizer<Float8E4M3>(p.options, kSize == 2));
     case MxElement::kE5M2:
-      return quantize(Quantizer<Float8E5M2>(p.options));
+      return quantize(Quantizer<Float8E5M2>(p.options, kSize == 2));
     case MxElement::kE2M1:  // Those go by tiles.
       __builtin_unreachable();
   }
@@ -197,18 +198,24 @@ __global__ void __launch_bounds__(kThreads) QuantizeTiles(const __grid_constant_
   TilePart part;
   LoadPart(tile, tile.spare(), p.value_dtype, part);
 
-  const auto quantize = [&](const auto& quantizer) {
+  VisitElement(p.options.element, [&]<typename Element>(Element) {
+    const Quantizer<Element> quantizer(p.options, p.value_dtype != DType::kFloat32);
     if (job.rowwise.codes != nullptr) QuantizeRowwise(quantizer, part, job.rowwise);
     if (job.columnwise.codes != nullptr) QuantizeColumnwise(quantizer, part, job.columnwise);
-  };
-  switch (p.options.element) {
-    case MxElement::kE4M3:
-      return quantize(Quantizer<Float8E4M3>(p.options));
-    case MxElement::kE5M2:
-      return quantize(Quantizer<Float8E5M2>(p.options));
-    case MxElement::kE2M1:
-      return quantize(Quantizer<Float4E2M1>(p.options));
-  }
+  });
+}
+
+// From rowwise to columnwise. The values exist only in registers.
+__global__ void __launch_bounds__(kThreads)
+    RequantizeTiles(const __grid_constant__ MxTilesParams p) {
+  const MxTile tile = FindMxTile(p);
+  if (tile.job == nullptr) return;
+  VisitElement(p.options.element, [&]<typename Element>(Element) {
+    TilePart part;
+    DecodePart<Element>(tile, tile.spare(), MxFormat(p.options.element), part);
+    QuantizeColumnwise(Quantizer<Element>(p.options, /*short_values=*/true), part,
+                       tile.job->columnwise);
+  });
 }
 
 }  // namespace
@@ -217,6 +224,7 @@ void SetQuantizeFunctions(ThisBuild, MxFunctions& functions) {
   functions.quantize_rows[0] = {"quantize_rows_16", QuantizeRows<2>};
   functions.quantize_rows[1] = {"quantize_rows_32", QuantizeRows<4>};
   functions.quantize_tiles = {"quantize_tiles", QuantizeTiles};
+  functions.requantize_tiles = {"requantize_tiles", RequantizeTiles};
 }
 
 }  // namespace stridewise::cuda

@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "stridewise/cuda/kernels/access.cuh"
 #include "stridewise/cuda/kernels/locate.cuh"
 #include "stridewise/cuda/kernels/mx/kernels.h"
 #include "stridewise/cuda/kernels/mx/params.h"
+#include "stridewise/cuda/kernels/ranges.cuh"
 #include "stridewise/cuda/kernels/scan.cuh"
 
 namespace stridewise::cuda {
@@ -28,27 +28,16 @@ __device__ void Narrow(MxMatrixBytes<std::byte>& form, const MxJob& job, int64_t
 __global__ void __launch_bounds__(kWarpLanes)
     PlanRagged(const __grid_constant__ RaggedPlanParams p) {
   const RaggedMxArgs& args = p.args;
-  const int64_t rows = args.matrix.rows;
   int64_t rows_so_far = 0;
   int64_t tiles_so_far = 0;
   int64_t rowwise_scales = 0;
   int64_t columnwise_scales = 0;
-  bool all_good = true;
   for (int64_t first = 0; first <= args.members; first += kWarpLanes) {
     const int64_t member = first + LaneId();
     const bool spare = member >= args.members;
-    const int64_t given =
-        spare ? rows : static_cast<int32_t>(LoadBits(args.ends + member * args.ends_stride, 4));
-    const int64_t row = MaxBefore(min(given, rows), rows_so_far);
-
-    const unsigned bad_lanes = __ballot_sync(kAllLanes, given < row || given > rows);
-    if (all_good && LaneId() + 1 == __ffs(static_cast<int>(bad_lanes))) {
-      *p.bad = {static_cast<int32_t>(member), static_cast<int32_t>(given)};
-    }
-    all_good &= bad_lanes == 0;
-
+    const auto [row, rows] = NextRange(p.ends, member, rows_so_far);
     MxJob job = args.matrix;
-    job.rows = max(min(given, rows), row) - row;
+    job.rows = rows;
     job.values += row * job.row_stride;
     Narrow(job.rowwise, job, row, spare, MxDirection::kRowwise, args.rowwise_layout,
            args.options.block, rowwise_scales);
@@ -59,9 +48,7 @@ __global__ void __launch_bounds__(kWarpLanes)
     p.jobs[member] = job;
     p.starts[member] = static_cast<uint32_t>(start);
   }
-  if (LaneId() != 0) return;
-  p.starts[args.members + 1] = static_cast<uint32_t>(tiles_so_far);
-  if (all_good) *p.bad = {-1, 0};
+  if (LaneId() == 0) p.starts[args.members + 1] = static_cast<uint32_t>(tiles_so_far);
 }
 
 }  // namespace

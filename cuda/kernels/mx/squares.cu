@@ -31,12 +31,15 @@ __device__ MxTile FindSquare(const MxTilesParams& p) {
   return {job, int64_t{square / across} * kSquareSide, int64_t{square % across} * kSquareSide};
 }
 
-__device__ void LoadOwnPart(const MxTile& square, DType dtype, TilePart& part) {
+__device__ void LoadOwnPart(const MxTilesParams& p, const MxTile& square, TilePart& part) {
   constexpr int kAcross = kSquareSide / kMxTileCols;
   const int warp = static_cast<int>(threadIdx.x / kWarpLanes);
-  LoadPart({square.job, square.row + warp / kAcross * kMxTileRows,
-            square.col + warp % kAcross * kMxTileCols},
-           /*spare=*/false, dtype, part);
+  const MxTile tile{square.job, square.row + warp / kAcross * kMxTileRows,
+                    square.col + warp % kAcross * kMxTileCols};
+  if (square.job->values != nullptr) return LoadPart(tile, /*spare=*/false, p.value_dtype, part);
+  VisitElement(p.options.element, [&]<typename Element>(Element) {
+    DecodePart<Element>(tile, /*spare=*/false, p.options.format(), part);
+  });
 }
 
 class Cells {
@@ -144,7 +147,7 @@ __global__ void __launch_bounds__(kSquareThreads)
   __shared__ uint32_t maxima[kSquareSide];
   const MxTile square = FindSquare(p.list);
   TilePart part;
-  LoadOwnPart(square, p.list.value_dtype, part);
+  LoadOwnPart(p.list, square, part);
   const Cells cells(square, p.measured);
   const uint32_t limit = p.finite_only ? kFloatInfinityBits : kFloatSignBit;
   Fold<Largest>(cells, part, maxima, [limit](float value, int) {
@@ -254,20 +257,9 @@ __device__ void QuantizeForm(const MxTilesParams& p, const MxTile& square, bool 
     for (int c = 0; c < kStrip; ++c) {
       scaled[c] = ApplyFactor(part.values[i][c], factors[c * step], rule.divides);
     }
-    const auto store = [&]<typename Element>(Element) {
+    VisitElement(format.element, [&]<typename Element>(Element) {
       StoreScaled<Element>(part.Codes<Element>(out, i), out.col_stride, part.count, scaled, true);
-    };
-    switch (format.element) {
-      case MxElement::kE4M3:
-        store(Float8E4M3{});
-        break;
-      case MxElement::kE5M2:
-        store(Float8E5M2{});
-        break;
-      case MxElement::kE2M1:
-        store(Float4E2M1{});
-        break;
-    }
+    });
   }
   __syncthreads();
 }
@@ -278,9 +270,9 @@ __global__ void __launch_bounds__(kSquareThreads, SW_ARCH >= 1000 ? 1 : 0)
   __shared__ CellTables tables;
   const MxTile square = FindSquare(p.list);
   TilePart part;
-  LoadOwnPart(square, p.list.value_dtype, part);
+  LoadOwnPart(p.list, square, part);
 #pragma unroll 1
-  for (int form = 0; form < 2; ++form) {
+  for (int form = square.job->values == nullptr ? 1 : 0; form < 2; ++form) {
     if ((form == 0 ? square.job->rowwise : square.job->columnwise).codes == nullptr) continue;
     QuantizeForm(p.list, square, form == 0, part, tables);
   }
@@ -338,15 +330,9 @@ __global__ void __launch_bounds__(kSquareThreads)
         at.exists ? format.Multiplier(ScaleAt(in, rowwise, at), in.tensor_scale) : 1;
   });
   __syncthreads();
-  const DType dtype = p.list.value_dtype;
-  switch (format.element) {
-    case MxElement::kE4M3:
-      return DequantizeSquare<Float8E4M3, kCount>(square, in, cells, multipliers, dtype);
-    case MxElement::kE5M2:
-      return DequantizeSquare<Float8E5M2, kCount>(square, in, cells, multipliers, dtype);
-    case MxElement::kE2M1:
-      return DequantizeSquare<Float4E2M1, kCount>(square, in, cells, multipliers, dtype);
-  }
+  VisitElement(format.element, [&]<typename Element>(Element) {
+    DequantizeSquare<Element, kCount>(square, in, cells, multipliers, p.list.value_dtype);
+  });
 }
 
 }  // namespace

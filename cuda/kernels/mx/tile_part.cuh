@@ -96,15 +96,47 @@ __device__ void LoadTransposedOf(const MxJob& job, int rows, DType dtype, TilePa
   }
 }
 
-// Spare rows are not read, and count as zeros.
-__device__ inline void LoadPart(const MxTile& tile, bool spare, DType dtype, TilePart& part) {
+__device__ inline void PlacePart(const MxTile& tile, bool transposed, TilePart& part) {
   const MxJob& job = *tile.job;
-  const bool transposed = IsTransposed(job, dtype);
   part.row = tile.row + LaneId() / kLanesAcross * (transposed ? kTileStrips : 1);
   part.row_gap = transposed ? 1 : kLanesDown;
   part.col = tile.col + LaneId() % kLanesAcross * kStrip;
   part.rows = job.rows;
   part.count = CountBefore(job.cols, part.col, kStrip);
+}
+
+// The values of the job's rowwise form, in which a strip lies within one block.
+template <typename Element>
+__device__ void DecodePart(const MxTile& tile, bool spare, const BlockFormat& format,
+                           TilePart& part) {
+  constexpr int kBits = kCodeBits<Element>;
+  const MxMatrixBytes<std::byte> in = tile.job->rowwise;
+  const int row_shift = __ffsll(format.block.rows) - 1;
+  const int col_shift = __ffsll(format.block.cols) - 1;
+  PlacePart(tile, /*transposed=*/false, part);
+  Run runs[kTileStrips];
+  float scales[kTileStrips];
+#pragma unroll
+  for (int i = 0; i < kTileStrips; ++i) {
+    runs[i] = {part.Codes<Element>(in, i), spare ? 0 : part.Count(i) * kBits / 8};
+    const int64_t offset = in.scale_map.Offset(part.Row(i) >> row_shift, part.col >> col_shift);
+    scales[i] = runs[i].count == 0 ? 1 : format.Multiplier(in.scales + offset, in.tensor_scale);
+  }
+  uint4 held[kTileStrips];
+  LoadRuns(runs, {in.col_stride, 1, kStrip * kBits / 8}, held);
+#pragma unroll
+  for (int i = 0; i < kTileStrips; ++i) {
+    Decode<Element, kStrip>(held[i], part.values[i]);
+#pragma unroll
+    for (float& value : part.values[i]) value *= scales[i];
+  }
+}
+
+// Spare rows are not read, and count as zeros.
+__device__ inline void LoadPart(const MxTile& tile, bool spare, DType dtype, TilePart& part) {
+  const MxJob& job = *tile.job;
+  const bool transposed = IsTransposed(job, dtype);
+  PlacePart(tile, transposed, part);
   if (transposed) {
     const int rows = spare ? 0 : CountBefore(job.rows, part.row, kTileStrips);
     if (dtype == DType::kFloat32) return LoadTransposedOf<4>(job, rows, DType::kFloat32, part);

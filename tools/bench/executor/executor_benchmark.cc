@@ -32,7 +32,7 @@ void Time(benchmark::State& state, Kernel function, size_t elements, interpreter
     const interpreter::Outcome outcome = interpreter::Run(kernel, launch);
     if (outcome.finding) state.SkipWithError(outcome.finding->ToString());
     state.SetItemsProcessed(state.items_processed() +
-                            static_cast<int64_t>(outcome.thread_instructions));
+                            static_cast<int64_t>(outcome.counts.thread_instructions));
   }
   for (void* buffer : buffers) static_cast<void>(interpreter::Free(buffer));
 }
