@@ -32,6 +32,7 @@ _PARTS = [
     "cuda_check",
     "options",
     "run",
+    "stats",
 ]
 
 sw_library(
@@ -43,6 +44,7 @@ sw_library(
         "//core/internal:files",
         "//core/internal:json_writer",
         "//core/internal:text",
+        "//cuda:counts",
         "//cuda/cudart:settings",
         "//cuda/cudart/preload:libraries",
         "//cuda/cudart/preload:session",
@@ -50,11 +52,13 @@ sw_library(
         "//tools/support:child_process",
         "//tools/support:flags",
         "//tools/support:process",
+        "//tools/support:table",
         "//tools/support:user_path",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
         "@abseil-cpp//absl/time",
     ],
 )

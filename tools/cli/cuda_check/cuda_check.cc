@@ -12,6 +12,7 @@
 #include "stridewise/core/internal/text.h"
 #include "stridewise/tools/cli/cuda_check/options.h"
 #include "stridewise/tools/cli/cuda_check/run.h"
+#include "stridewise/tools/cli/cuda_check/stats.h"
 
 namespace stridewise::cli {
 namespace {
@@ -56,10 +57,13 @@ absl::StatusOr<int> Check(const CudaCheckOptions& options) {
   if (end.signaled) Say("the program " + end.ToString());
   if (run.kernels_run == 0 && findings.empty()) Say("no kernel ran, so nothing was examined");
   if (options.json) {
-    const Json document = {{"findings", findings},
-                           {"kernels_run", run.kernels_run},
-                           {"program_status", end.ShellStatus()}};
+    Json document = {{"findings", findings},
+                     {"kernels_run", run.kernels_run},
+                     {"program_status", end.ShellStatus()}};
+    if (options.settings.counts) document["stats"] = StatsAsJson(run);
     std::fputs(internal::FormatJson(document).c_str(), stdout);
+  } else if (!run.kernels.empty()) {
+    std::fputs(StatsAsText(run).c_str(), stderr);
   }
   return findings.empty() ? end.ShellStatus() : 1;
 }

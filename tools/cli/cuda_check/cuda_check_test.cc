@@ -101,6 +101,26 @@ TEST(CudaCheckTest, EachFlagChangesWhatItSays) {
               Ends(0, "block 7 of sm_90\n"));
 }
 
+TEST(CudaCheckTest, StatsCountSectorsAndBankConflicts) {
+  const Outcome json = Check({"--stats", "--json", kScenarios, "stride"}, /*only_output=*/true);
+  nlohmann::json stats = nlohmann::json::parse(json.output)["stats"][0];
+  EXPECT_EQ(stats["thread_instructions"], 32 * stats["warp_instructions"].get<int>());
+  stats.erase("thread_instructions");
+  stats.erase("warp_instructions");
+  // Twice, a warp loads from every second word, and puts that into one column of a tile.
+  EXPECT_EQ(stats, nlohmann::json({{"kernel", "Stride"},
+                                   {"launches", 2},
+                                   {"loaded_bytes", 2 * 128},
+                                   {"loaded_sectors", 2 * 8},
+                                   {"stored_bytes", 2 * 128},
+                                   {"stored_sectors", 2 * 4},
+                                   {"shared_passes", 2 * (32 + 1)},
+                                   {"bank_conflicts", 2 * 31}}));
+  EXPECT_THAT(Check({"--stats", kScenarios, "stride"}),
+              Ends(0, AllOf(HasSubstr("counts, and not times"), HasSubstr("256     2.00"))));
+  EXPECT_THAT(Check({kScenarios, "stride"}), IsSilent());
+}
+
 TEST(CudaCheckTest, OtherFlagsOfNvccWorkOrAreNamed) {
   EXPECT_THAT(Check({kFolder + "lz4_per_thread"}), Ends(0, "hello from thread 0\n"));
   EXPECT_THAT(Check({kFolder + "no_ptx"}),

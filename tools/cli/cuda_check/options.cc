@@ -37,6 +37,8 @@ Options:
                         A kernel may copy unwritten memory, if nothing uses it.
   --exempt NAME         Do not look for races, undefined values or missing waits
                         in kernels whose names contain NAME. It may be repeated.
+  --stats               Count each kernel's sectors, bank conflicts and
+                        instructions. These are counts, and not times.
   --json                Print the findings as JSON on standard output. What the
                         program prints there goes to standard error.
   -h, --help            Print this text.
@@ -75,6 +77,7 @@ absl::StatusOr<CudaCheckOptions> ParseCudaCheckOptions(int argc, char** argv) {
       {"--exempt", "NAME", read_exempt},
       {"--json", nullptr, &options.json},
       {"--schedule", "N", &settings.schedule},
+      {"--stats", nullptr, &settings.counts},
   };
   SW_ASSIGN_OR_RETURN(support::CommandLine line,
                       support::ParseFlags(argc, argv, flags, support::FlagsEnd::kAtFirstWord));

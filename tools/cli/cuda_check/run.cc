@@ -4,12 +4,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -27,6 +30,7 @@
 namespace stridewise::cli {
 namespace {
 
+using cuda::cudart::CountWords;
 using cuda::cudart::Session;
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
@@ -94,6 +98,7 @@ absl::StatusOr<CheckedRun> RunChecked(const CudaCheckOptions& options,
       .foreground = options.json ? support::Foreground::kOutputToErrors : support::Foreground::kYes,
   });
   std::string unread;
+  std::map<std::string, KernelCounts> kernels;
   for (bool ended = false; !ended;) {
     absl::SleepFor(kPollInterval);
     ended = program.Poll().has_value() && flock(shared.descriptor(), LOCK_EX | LOCK_NB) == 0;
@@ -101,13 +106,20 @@ absl::StatusOr<CheckedRun> RunChecked(const CudaCheckOptions& options,
     for (size_t end; (end = unread.find('\n')) != std::string::npos; unread.erase(0, end + 1)) {
       const auto finding = internal::Json::parse(unread.substr(0, end), nullptr, false);
       if (!finding.is_object()) return absl::DataLossError("the program damaged its own report");
-      on_finding(finding);
+      if (!finding.contains("counts")) {
+        on_finding(finding);
+        continue;
+      }
+      KernelCounts& kernel = kernels[finding.value("kernel", "")];
+      ++kernel.launches;
+      kernel.counts += std::bit_cast<cuda::Counts>(finding["counts"].get<CountWords>());
     }
   }
   if (pread(shared.descriptor(), &session, sizeof(session), 0) != sizeof(session)) {
     return internal::LastSystemError("cannot read the report");
   }
-  return CheckedRun{*program.Poll(), session.kernels_run, session.kernels_queued};
+  return CheckedRun{*program.Poll(), session.kernels_run, session.kernels_queued,
+                    std::move(kernels)};
 }
 
 }  // namespace stridewise::cli

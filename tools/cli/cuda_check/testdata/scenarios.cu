@@ -38,6 +38,13 @@ __global__ void Race(int* out) {
   out[threadIdx.x] = Neighbour(tile);                     // The call.
 }
 
+__global__ void Stride(int* ints) {
+  __shared__ int tile[32][32];
+  tile[threadIdx.x][0] = ints[2 * threadIdx.x];
+  __syncthreads();
+  ints[threadIdx.x] = tile[7][0];
+}
+
 // It is constructed before CUDA is first used, so it is destroyed after most else.
 struct Buffer {
   ~Buffer() { cudaFree(ints); }
@@ -97,6 +104,10 @@ int main(int argc, char** argv) {
     cudaDeviceProp properties;
     cudaGetDeviceProperties(&properties, 0);
     std::printf("block %d of sm_%d0\n", First(), properties.major);
+  } else if (is("stride")) {
+    cudaMemset(buffer.ints, 0, 64 * sizeof(int));
+    Stride<<<1, 32>>>(buffer.ints);
+    Stride<<<1, 32>>>(buffer.ints);
   } else if (is("ipc")) {
     cudaIpcCloseMemHandle(nullptr);
   } else if (is("driver")) {
