@@ -11,9 +11,35 @@ load("//tools/build:defs.bzl", "sw_binary", "sw_library")
 exports_files(["exports.lds"])
 
 sw_library(
+    name = "gpu_calls",
+    srcs = ["runtime/gpu_calls.cc"],
+    hdrs = ["runtime/gpu_calls.h"],
+    local_defines = select({
+        "@stridewise_cuda_toolkit//:found": ["STRIDEWISE_WITH_CUDA"],
+        "//conditions:default": [],
+    }),
+    tags = ["manual"],
+    deps = [
+        "//core/base:status",
+        "//core/ops",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ] + select({
+        "@stridewise_cuda_toolkit//:found": ["//cuda:with_shared_runtime"],
+        "//conditions:default": [],
+    }),
+)
+
+sw_library(
     name = "bindings",
-    srcs = glob(["**/*.cc"]),
-    hdrs = glob(["**/*.h"]),
+    srcs = glob(
+        ["**/*.cc"],
+        exclude = ["runtime/gpu_calls.cc"],
+    ),
+    hdrs = glob(
+        ["**/*.h"],
+        exclude = ["runtime/gpu_calls.h"],
+    ),
     copts = [
         "-Os",
         "-fno-strict-aliasing",
@@ -23,6 +49,7 @@ sw_library(
     precompiled = "python",
     tags = ["manual"],
     deps = [
+        ":gpu_calls",
         "//core/attention",
         "//core/attention:plan",
         "//core/autograd",

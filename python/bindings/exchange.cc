@@ -1,18 +1,22 @@
 // from_dlpack, and the methods through which a Tensor is exported.
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/escaping.h"
 #include "dlpack/dlpack.h"
+#include "nanobind/stl/string.h"
 #include "stridewise/core/autograd/ops.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/ops/copy.h"
+#include "stridewise/core/ops/transfer.h"
 #include "stridewise/python/bindings/convert/arguments.h"
 #include "stridewise/python/bindings/convert/elements.h"
 #include "stridewise/python/bindings/interop/capsules.h"
 #include "stridewise/python/bindings/module.h"
+#include "stridewise/python/bindings/runtime/gpu_calls.h"
 #include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
@@ -27,7 +31,7 @@ void CheckIsHost(nb::handle device) {
   const std::string_view name = Utf8Of(text);
   if (name == "cpu" || name == "cpu:0") return;
   Raise(InvalidArgument("from_dlpack: device '", absl::CHexEscape(name.substr(0, 64)),
-                        "' is not the CPU, where all of this package's tensors are"));
+                        "' is not the CPU; leave it out to share memory on a GPU"));
 }
 
 TensorVariable Share(nb::handle x) {
@@ -48,6 +52,28 @@ TensorVariable CopyOf(nb::handle x) {
   }
 }
 
+TensorVariable OnHost(const TensorVariable& self) {
+  if (self.tensor().device().is_host()) return self;
+  RefuseGradients("cpu", {self});
+  return Variable(RunKernel([&](const Context& gpu) { return ToHost(gpu, self.tensor()); }));
+}
+
+IntVector DLPackDevice(const Tensor& tensor) {
+  return {tensor.device().is_host() ? kDLCPU : kDLCUDA, tensor.device().index};
+}
+
+// Orders the consumer's work after ours. None is the default stream, and -1 asks for no order.
+void HandOver(const Tensor& tensor, std::optional<Int> stream) {
+  if (stream && *stream == -1) return;
+  if (tensor.device().is_host()) {
+    if (stream) Raise(InvalidArgument("__dlpack__: host memory has no streams"));
+    return;
+  }
+  const int64_t handle = stream ? stream->value : 1;
+  if (handle < 1) Raise(InvalidArgument("__dlpack__: ", handle, " is no CUDA stream"));
+  OrRaise(gpu::MakeStreamWait(*CurrentContext(), handle));
+}
+
 TensorVariable FromDLPack(nb::handle x, nb::handle device, nb::handle copy_or_none) {
   std::optional<bool> copy;
   if (!copy_or_none.is_none()) {
@@ -55,6 +81,12 @@ TensorVariable FromDLPack(nb::handle x, nb::handle device, nb::handle copy_or_no
     copy = copy_or_none.is(Py_True);
   }
   if (!device.is_none()) CheckIsHost(device);
+  if (const auto* ours = Instance<TensorObject>(x);
+      ours != nullptr && !device.is_none() && !ours->variable().tensor().device().is_host()) {
+    if (copy == false)
+      Raise(InvalidArgument("from_dlpack: moving a tensor to the CPU needs a copy"));
+    return OnHost(ours->variable());
+  }
   // Only the producer can move its memory, or promise not to.
   const bool asks = (copy == false || !device.is_none()) && Instance<TensorObject>(x) == nullptr &&
                     IsProducer(x) && (IsOnHost(x) ? copy == false : !device.is_none());
@@ -89,21 +121,26 @@ void BindExchange(nb::module_& module, nb::class_<TensorObject>& tensor) {
                           const TensorVariable& self, std::optional<Int> stream,
                           const std::optional<IntVector>& max_version,
                           const std::optional<IntVector>& device, nb::handle copy) {
-    if (stream && *stream != -1) Raise(InvalidArgument("__dlpack__: host memory has no streams"));
     if (max_version && max_version->size() != 2) {
       Raise(InvalidArgument("__dlpack__: max_version must be (major, minor)"));
     }
-    if (device && *device != IntVector{kDLCPU, 0}) {
-      Raise(type, InvalidArgument("__dlpack__: device ", FormatInts(*device), " is not the CPU"));
+    const bool moves = device && *device != DLPackDevice(self.tensor());
+    if (moves && *device != IntVector{kDLCPU, 0}) {
+      Raise(type, InvalidArgument("__dlpack__: device ", FormatInts(*device),
+                                  " is not the CPU or the tensor's own"));
+    }
+    if (moves && copy.is(Py_False)) {
+      Raise(type, InvalidArgument("__dlpack__: moving a tensor to the CPU needs a copy"));
     }
     if (self.requires_grad()) {
       Raise(type,
             FailedPrecondition("__dlpack__: the tensor requires a gradient; detach it first"));
     }
-    const bool copied = static_cast<bool>(nb::bool_(copy));
-    const Tensor source =
-        !copied ? self.tensor()
-                : RunKernel([&](const Context& context) { return Clone(context, self.tensor()); });
+    const bool copied = moves || static_cast<bool>(nb::bool_(copy));
+    const Tensor source = !copied ? self.tensor() : RunKernel([&](const Context& context) {
+      return moves ? ToHost(context, self.tensor()) : Clone(context, self.tensor());
+    });
+    HandOver(source, stream);
     absl::StatusOr<nb::object> capsule =
         ExportCapsule(source, max_version && max_version->front() >= 1, copied);
     if (!capsule.ok()) Raise(type, capsule.status());
@@ -118,8 +155,15 @@ void BindExchange(nb::module_& module, nb::class_<TensorObject>& tensor) {
                    " -> typing.Any"),
            "A DLPack capsule. The storage stays pinned until the consumer lets go.")
       .def(
-          "__dlpack_device__", [](const Tensor&) { return nb::make_tuple(int{kDLCPU}, 0); },
-          nb::sig("def __dlpack_device__(self) -> tuple[int, int]"), "The CPU, to DLPack.")
+          "__dlpack_device__", [](const Tensor& self) { return ToTuple(DLPackDevice(self)); },
+          nb::sig("def __dlpack_device__(self) -> tuple[int, int]"), "The device, to DLPack.")
+      .def_prop_ro(
+          "device",
+          [](const Tensor& self) {
+            return self.device().is_host() ? "cpu" : self.device().ToString();
+          },
+          "Where the elements are: 'cpu', or a GPU such as 'cuda:0'.")
+      .def("cpu", OnHost, "The tensor itself if it is on the CPU, and otherwise a copy there.")
       .def(
           "__array__",
           [](nb::handle_t<TensorObject> self, nb::handle dtype, nb::handle copy) {

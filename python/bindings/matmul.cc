@@ -72,10 +72,20 @@ TensorVariable Dense(const Factor& a, const Factor& b, OptionalDType dtype,
 
 TensorVariable Scaled(const TensorVariable& a, const TensorVariable& b,
                       const TensorVariable& scale_a, const TensorVariable& scale_b,
-                      const std::optional<TensorVariable>& bias, OptionalDType dtype) {
-  return RunKernel([&](const Context& context) {
-    return ScaledMm(context, a, b, scale_a, scale_b, bias, dtype ? dtype->value : DType::kBFloat16);
+                      const std::optional<TensorVariable>& bias, OptionalDType dtype,
+                      const OptionalOut& out) {
+  if (!out) {
+    return RunKernel([&](const Context& context) {
+      return ScaledMm(context, a, b, scale_a, scale_b, bias,
+                      dtype ? dtype->value : DType::kBFloat16);
+    });
+  }
+  CheckOut("scaled_mm", *out, dtype, {a, b, scale_a, scale_b, bias.value_or(a)});
+  RunKernel([&](const Context& context) {
+    return ScaledMmInto(context, out->tensor(), a.tensor(), b.tensor(), scale_a.tensor(),
+                        scale_b.tensor(), bias ? std::optional(bias->tensor()) : std::nullopt);
   });
+  return *out;
 }
 
 GroupVariable OfGroup(const GroupVariable& a, const Factor& b, OptionalDType dtype) {
@@ -85,8 +95,15 @@ GroupVariable OfGroup(const GroupVariable& a, const Factor& b, OptionalDType dty
 }
 
 TensorVariable AtOffsets(const Factor& a, const Factor& b, const std::optional<Tensor>& offs,
-                         OptionalDType dtype) {
-  return RunKernel([&](const Context& context) { return GroupedMm(context, a, b, offs, dtype); });
+                         OptionalDType dtype, const OptionalOut& out) {
+  if (!out) {
+    return RunKernel([&](const Context& context) { return GroupedMm(context, a, b, offs, dtype); });
+  }
+  CheckOut("grouped_mm", *out, dtype, {a.variable, b.variable});
+  RunKernel([&](const Context& context) {
+    return GroupedMmInto(context, out->tensor(), Unrecorded(a), Unrecorded(b), offs);
+  });
+  return *out;
 }
 
 TensorVariable WeightGrad(const GroupVariable& a, const GroupVariable& b, OptionalDType dtype,
@@ -136,7 +153,7 @@ void BindMatmul(nb::module_& module) {
       "differ, and bfloat16 if there are none.");
   module.def(
       "scaled_mm", Scaled, "mat_a"_a, "mat_b"_a, "scale_a"_a, "scale_b"_a, "bias"_a = nb::none(),
-      nb::kw_only(), "out_dtype"_a = nb::none(),
+      nb::kw_only(), "out_dtype"_a = nb::none(), "out"_a = nb::none(),
       "(mat_a * scale_a) @ (mat_b * scale_b) + bias for 8-bit floats, as torch._scaled_mm.\n\n"
       "float32 scales have one element, shapes (M, 1) and (1, N), or one for each block of 1 x "
       "128\n"
@@ -147,7 +164,7 @@ void BindMatmul(nb::module_& module) {
              "Each member of a group, (M_g, K), times its matrix of a stack (G, K, N).");
   module.def(
       "grouped_mm", AtOffsets, "mat_a"_a, "mat_b"_a, "offs"_a = nb::none(), nb::kw_only(),
-      "out_dtype"_a = nb::none(),
+      "out_dtype"_a = nb::none(), "out"_a = nb::none(),
       "One product for each group, as torch._grouped_mm. `offs` holds their int32 ends.\n\n"
       "They cut M in (M, K) @ (G, K, N), K in (M, K) @ (K, N), and N in (G, M, K) @ (K, N). Two\n"
       "stacks take none. What lies after the last end is not read, and gives zeros.");

@@ -6,6 +6,8 @@ notice(
     out = "notice.txt",
     libraries = "NOTICE",
     packages = [
+        "cuda-cudart",
+        "cutlass",
         "dlpack",
         "libabseil",
         "libhwy",

@@ -79,7 +79,7 @@ def test_a_deleter_leaves_a_pending_exception_alone():
     ("fields", "message"),
     [
         ({"version": (2, 0)}, "version 2.0"),
-        ({"device": (2, 0)}, "not host memory"),
+        ({"device": (10, 0)}, "not host memory"),
         ({"ndim": 17}, "rank 17"),
         ({"data": None}, "null"),
     ],

@@ -49,12 +49,14 @@ def test_the_command_is_installed():
 def test_the_notice_covers_every_bundled_library():
     parts = re.split(r"\n==== (\S+): .* ====\n", (PACKAGE / "NOTICE").read_text("utf-8"))
     texts = dict(zip(parts[1::2], parts[2::2], strict=True))
-    bundled = "dlpack libabseil libhwy lz4-c nanobind nlohmann_json robin-map zstd"
+    bundled = (
+        "cuda-cudart cutlass dlpack libabseil libhwy lz4-c nanobind nlohmann_json robin-map zstd"
+    )
     assert set(texts) == set(bundled.split())
     assert "Redistribution and use" in texts["nanobind"]
     assert "Permission is hereby granted" in texts["robin-map"]
     for library in PACKAGE.with_suffix(".libs").iterdir():
-        assert library.name.startswith(("libabsl_", "libhwy"))
+        assert library.name.startswith(("libabsl_", "libcudart", "libhwy"))
 
 
 def test_public_names_are_typed_and_documented():

@@ -8,6 +8,7 @@
 #include "absl/base/no_destructor.h"
 #include "stridewise/python/bindings/convert/arguments.h"
 #include "stridewise/python/bindings/runtime/cycles.h"
+#include "stridewise/python/bindings/runtime/devices.h"
 #include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
@@ -22,6 +23,14 @@ std::unordered_map<const autograd::Value*, PyObject*>& Objects() {
 void Unlist(const Variable& variable, nb::handle object) {
   const auto entry = Objects().find(&variable.value());
   if (entry != Objects().end() && entry->second == object.ptr()) Objects().erase(entry);
+}
+
+Device DeviceOf(const Tensor& tensor) { return tensor.device(); }
+Device DeviceOf(const MxTensor& mx) { return mx.data.device(); }
+Device DeviceOf(const GroupedTensor& group) {
+  if (group.values()) return group.values()->device();
+  const auto& rowwise = group.mx(MxDirection::kRowwise);
+  return (rowwise ? rowwise : group.mx(MxDirection::kColumnwise))->data.device();
 }
 
 template <typename T>
@@ -49,6 +58,7 @@ VariableObject::~VariableObject() { Unlist(variable_, self_); }
 
 Variable VariableObject::variable() const {
   VoidMirror();
+  NoteOperand(std::visit([](const auto& value) { return DeviceOf(value); }, variable_.value()));
   return variable_;
 }
 

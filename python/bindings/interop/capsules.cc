@@ -1,5 +1,6 @@
 #include "stridewise/python/bindings/interop/capsules.h"
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -8,11 +9,13 @@
 #include "dlpack/dlpack.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/dlpack/dlpack.h"
+#include "stridewise/python/bindings/convert/arguments.h"
 #include "stridewise/python/bindings/interop/loan.h"
 #include "stridewise/python/bindings/interop/producers.h"
 #include "stridewise/python/bindings/interop/pytorch.h"
 #include "stridewise/python/bindings/interop/version_counters.h"
 #include "stridewise/python/bindings/runtime/calls.h"
+#include "stridewise/python/bindings/runtime/devices.h"
 #include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
@@ -48,8 +51,10 @@ std::unique_ptr<Managed> StandInFor(const Managed& theirs) {
   auto ours = std::make_unique<Managed>(theirs);
   ours->manager_ctx = nullptr;
   ours->deleter = [](Managed* self) {
-    void* const original = std::unique_ptr<Managed>(self)->manager_ctx;
-    if (original != nullptr) RunDeleter(GiveBack<Managed>, original);
+    const std::unique_ptr<Managed> owned(self);
+    if (self->manager_ctx == nullptr) return;
+    if (self->dl_tensor.device.device_type == kDLCUDA) NoteForeignReturn();
+    RunDeleter(GiveBack<Managed>, self->manager_ctx);
   };
   return ours;
 }
@@ -78,7 +83,11 @@ Tensor Consume(nb::handle producer, nb::handle capsule, Managed* theirs) {
   PyCapsule_SetName(capsule.ptr(), kNames<Managed>.used);
   absl::Cleanup unuse = [&] { PyCapsule_SetName(capsule.ptr(), kNames<Managed>.fresh); };
   std::unique_ptr<Managed> stand_in = StandInFor(*theirs);
-  Tensor tensor = OrRaise(ImportDLPack(stand_in.get()));
+  const DLDevice device = theirs->dl_tensor.device;
+  const bool on_gpu = device.device_type == kDLCUDA;
+  Tensor tensor = OrRaise(ImportDLPack(
+      stand_in.get(), on_gpu ? GpuContext(device.device_id)->allocator() : HostAllocator()));
+  NoteOperand(tensor.device());
   Managed* const ours = stand_in.release();  // If the tensor is empty, it is gone already.
 
   const Storage storage = tensor.storage();
@@ -95,6 +104,7 @@ Tensor Consume(nb::handle producer, nb::handle capsule, Managed* theirs) {
     RunDeleter(GiveBack<Managed>, theirs);
   } else {
     ours->manager_ctx = theirs;
+    if (on_gpu) NoteForeignImport();
   }
   return tensor;
 }
@@ -141,11 +151,41 @@ nb::object Offer(const Tensor& tensor, Managed* exported) {
   return capsule;
 }
 
+constexpr DLDevice kHost = {kDLCPU, 0};
+
+DLDevice DeviceOf(nb::handle producer) {
+  if (!nb::hasattr(producer, Interned("__dlpack_device__"))) return kHost;
+  const IntVector device = ParseInts(CallMethod(producer, "__dlpack_device__"));
+  if (device.size() != 2 || device[0] < 0 || device[0] > 31 || !std::in_range<int32_t>(device[1])) {
+    Raise(InvalidArgument("from_dlpack: __dlpack_device__ gave ", FormatInts(device),
+                          ", which is no type and number of a device"));
+  }
+  return {static_cast<DLDeviceType>(device[0]), static_cast<int32_t>(device[1])};
+}
+
+// The producer then makes `stream` wait for its own work on the tensor.
+nb::object RequestForStream(nb::handle producer, uintptr_t stream) {
+  const nb::object method = GetAttribute(producer, "__dlpack__");
+  try {
+    return CallWithKeywords(
+        method, {{"stream", nb::int_(stream)},
+                 {"max_version", nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION)}});
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;  // The producer is older than max_version.
+  }
+  return CallWithKeywords(method, {{"stream", nb::int_(stream)}});
+}
+
 }  // namespace
 
 bool IsProducer(nb::handle object) { return nb::hasattr(object, Interned("__dlpack__")); }
 
 nb::object RequestCapsule(nb::handle producer) {
+  // NumPy has only host memory, and asking would add much to the time of an import.
+  if (const DLDevice device = IsNumPyArray(producer) ? kHost : DeviceOf(producer);
+      device.device_type == kDLCUDA) {
+    return RequestForStream(producer, CurrentStream(device.device_id));
+  }
   PyObject* const method = Interned("__dlpack__");
   static const nb::handle kKeywords = nb::make_tuple(nb::handle(Interned("max_version"))).release();
   static const nb::handle kVersion =
@@ -159,12 +199,7 @@ nb::object RequestCapsule(nb::handle producer) {
   }));
 }
 
-bool IsOnHost(nb::handle producer) {
-  if (!nb::hasattr(producer, Interned("__dlpack_device__"))) return true;
-  const nb::object device = CallMethod(producer, "__dlpack_device__");
-  const nb::object type = OrRaise(EnterPython([&] { return PySequence_GetItem(device.ptr(), 0); }));
-  return type.equal(nb::int_(int{kDLCPU}));
-}
+bool IsOnHost(nb::handle producer) { return DeviceOf(producer).device_type == kDLCPU; }
 
 nb::object RequestHostCapsule(nb::handle producer, std::optional<bool> copy) {
   try {

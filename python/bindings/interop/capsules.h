@@ -14,7 +14,7 @@ namespace stridewise::python {
 // Whether `object` has __dlpack__.
 bool IsProducer(nb::handle object);
 
-// Calls its __dlpack__, for the newest version that it has.
+// Calls its __dlpack__, for the newest version that it has, and on a GPU for the current stream.
 nb::object RequestCapsule(nb::handle producer);
 
 // Whether its __dlpack_device__, if any, is the CPU.

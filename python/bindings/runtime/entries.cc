@@ -12,6 +12,7 @@
 #include "stridewise/core/base/status.h"
 #include "stridewise/python/bindings/convert/arguments.h"
 #include "stridewise/python/bindings/runtime/calls.h"
+#include "stridewise/python/bindings/runtime/devices.h"
 #include "stridewise/python/bindings/runtime/mapped_files.h"
 #include "stridewise/python/bindings/runtime/threads.h"
 #include "tsl/robin_map.h"
@@ -55,6 +56,7 @@ EntryMap& Entries() {
 PyObject* Enter(PyObject* function, PyObject* const* arguments, size_t count_and_flags,
                 PyObject* keywords) noexcept {
   if (!PrepareThread()) return PyErr_NoMemory();
+  const CallScope call;
   const MappedReads reads;
   PyObject* const result =
       Entries().at(function).dispatch(function, arguments, count_and_flags, keywords);

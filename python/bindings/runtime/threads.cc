@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "stridewise/python/bindings/runtime/devices.h"
 
 namespace stridewise::python {
 namespace {
@@ -67,7 +68,10 @@ bool PrepareThread() noexcept {
   return prepared;
 }
 
-std::shared_ptr<const Context> CurrentContext() { return ContextSlot(); }
+std::shared_ptr<const Context> CurrentContext() {
+  std::shared_ptr<const Context> gpu = GpuContextOfCall();
+  return gpu != nullptr ? gpu : ContextSlot();
+}
 
 void SetThreads(int threads) {
   ContextSlot() = std::make_shared<Context>(ContextOptions{.threads = threads});

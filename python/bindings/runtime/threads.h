@@ -20,7 +20,8 @@ namespace stridewise::python {
 // heap has been full ever since it first asked.
 bool PrepareThread() noexcept;
 
-// The context of every call from Python. Both need the GIL. A running kernel keeps its old context.
+// The context of this call from Python (see devices.h), and the threads of the host's. Both need
+// the GIL. A running kernel keeps its old context.
 std::shared_ptr<const Context> CurrentContext();
 void SetThreads(int threads);
 
