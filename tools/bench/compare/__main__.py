@@ -17,6 +17,7 @@ from . import (
     mx,
     native,
     report,
+    training,
 )
 
 SUITES = {
@@ -29,6 +30,7 @@ SUITES = {
         flatten,
         embedding,
         experts,
+        training,
         attention,
         checkpoint,
     )
