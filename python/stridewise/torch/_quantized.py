@@ -35,7 +35,7 @@ class Quantized(NamedTuple):
         direction: MxDirection = "rowwise",
         dtype: torch.dtype = torch.bfloat16,
     ) -> "Quantized":
-        """Codes from elsewhere, which may be plain bytes. For their gradient, call `carrier.requires_grad_()`."""
+        """Codes from elsewhere, or their bytes. `carrier.requires_grad_()` asks for a gradient."""
         kinds = _codes.dtypes(format)
         data, scales = _codes.as_typed(data, kinds[0]), _codes.as_typed(scales, kinds[1])
         if (data.dtype, scales.dtype) != kinds:
