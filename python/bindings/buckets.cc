@@ -17,6 +17,7 @@
 #include "stridewise/python/bindings/interop/producers.h"
 #include "stridewise/python/bindings/module.h"
 #include "stridewise/python/bindings/runtime/calls.h"
+#include "stridewise/python/bindings/runtime/devices.h"
 #include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
@@ -149,6 +150,7 @@ std::vector<Tensor> ParseMembers(const char* operation, const Buckets& buckets, 
 }
 
 void Pack(const Buckets& self, nb::handle objects, std::optional<Int> bucket) {
+  if (!self.flats().empty()) NoteOperand(self.flats()[0].device());
   std::optional<Tensor> zero;  // Of the widest type, so that it serves for all.
   const std::vector<Tensor> tensors = ParseMembers("pack", self, objects, [&](size_t i) {
     if (!zero) {

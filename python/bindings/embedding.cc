@@ -16,6 +16,7 @@
 #include "stridewise/python/bindings/convert/containers.h"
 #include "stridewise/python/bindings/convert/options.h"
 #include "stridewise/python/bindings/module.h"
+#include "stridewise/python/bindings/runtime/devices.h"
 #include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
@@ -313,6 +314,7 @@ void BindKernels(nb::class_<EmbeddingTables>& tables) {
       .def(
           "dequantize",
           [](Self self, Int table, std::optional<DTypeLike> dtype) {
+            NoteOperand(self.buffer().device());
             return RunKernel([&](const Context& context) {
               return DequantizeEmbeddings(context, self, table, OrFloat32(dtype));
             });
@@ -321,6 +323,7 @@ void BindKernels(nb::class_<EmbeddingTables>& tables) {
       .def(
           "to_prepacked",
           [](Self self, Int table) {
+            NoteOperand(self.buffer().device());
             return RunKernel([&](const Context& context) {
               return EmbeddingsToPrepacked(context, self, table);
             });

@@ -5,6 +5,7 @@ PyTorch's own kernels cannot run there, so `Foreign` stands for a library that l
 
 import ctypes as c
 import gc
+import pickle
 import sys
 
 import numpy as np
@@ -102,6 +103,11 @@ def objects_stay_on_their_gpu():
     tables = sw.EmbeddingTables.wrap(Foreign(buffer), [(5, 8)], bits=32)
     pooled = tables.lookup(Foreign(np.int32([1, 3])), Foreign(np.int32([0, 2])))
     assert pooled.cpu().tolist() == [(rows[1] + rows[3]).tolist()]
+    buckets = sw.Buckets.wrap(sw.BucketPlan([rows]), [Foreign(rows.reshape(-1))])
+    buckets.pack([None])
+    assert buckets.flats[0].cpu().tolist() == [0] * rows.size
+    with pytest.raises((ValueError, RuntimeError), match="cuda:0"):
+        pickle.dumps(pooled)
     x = sw.from_dlpack(Foreign(rows)).clone().requires_grad_()
     sw.sum(sw.mul(x, x)).backward()
     assert x.grad.cpu().tolist() == (2 * rows).tolist()
