@@ -102,7 +102,8 @@ class Pass {
   absl::Status Commit(bool retain_graph) {
     for (const auto& [leaf, gradient] : finished_) {
       const std::lock_guard lock(leaf->mutex);
-      if (leaf->grad) SW_RETURN_IF_ERROR(leaf->grad->CheckWritable(), "the grad of a leaf");
+      if (!leaf->grad) continue;
+      SW_RETURN_IF_ERROR(leaf->grad->CheckWritable(context_.stream()), "the grad of a leaf");
     }
     // Adding can fail, and storing cannot, so no leaf gets its first gradient before the sums end.
     std::ranges::stable_partition(finished_, [](const auto& entry) {

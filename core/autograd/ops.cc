@@ -143,13 +143,14 @@ absl::Status Copy(const Context& context, const Variable& dst, const Variable& s
   const auto write = [&] { return Copy(context, sides[0], sides[1]); };
   const internal::Edge source = internal::EdgeOf(src);
   if (!source && !dst.requires_grad()) return write();
-  return VariableState::Of(dst).RecordWrite("copy", source, write);
+  return VariableState::Of(dst).RecordWrite(context, "copy", source, write);
 }
 
 absl::Status Fill(const Context& context, const Variable& dst, Scalar value) {
   SW_RETURN_IF_ERROR(CheckIsTensor("fill", dst));
   const auto write = [&] { return Fill(context, dst.tensor(), value); };
-  return dst.requires_grad() ? VariableState::Of(dst).RecordWrite("fill", {}, write) : write();
+  return dst.requires_grad() ? VariableState::Of(dst).RecordWrite(context, "fill", {}, write)
+                             : write();
 }
 
 absl::StatusOr<Variable> FlattenDenseTensors(const Context& context,

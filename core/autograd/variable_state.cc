@@ -187,10 +187,11 @@ absl::Status VariableState::CheckNobodyMissesAWrite() const {
   return absl::OkStatus();
 }
 
-absl::Status VariableState::RecordWrite(absl::string_view name, const Edge& source,
+absl::Status VariableState::RecordWrite(const Context& context, absl::string_view name,
+                                        const Edge& source,
                                         absl::FunctionRef<absl::Status()> write) {
   const auto& view = std::get<Tensor>(value_);
-  SW_RETURN_IF_ERROR(view.CheckWritable(), name);
+  SW_RETURN_IF_ERROR(view.CheckWritable(context.stream()), name);
   const std::lock_guard lock(mutex_);
   const std::lock_guard family_lock(family_->mutex);
   if (family_->edge && family_->edge.node->accumulator() != nullptr) {

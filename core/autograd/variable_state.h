@@ -75,7 +75,7 @@ class VariableState {
   absl::Status SetRequiresGrad(bool requires_grad);
 
   // Calls `write`, which overwrites this Tensor with the values at `source`, and records that.
-  absl::Status RecordWrite(absl::string_view name, const Edge& source,
+  absl::Status RecordWrite(const Context& context, absl::string_view name, const Edge& source,
                            absl::FunctionRef<absl::Status()> write);
 
   // Makes the family refuse later gradients, unless its base is a leaf or a constant.

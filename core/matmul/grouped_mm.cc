@@ -125,7 +125,7 @@ absl::Status GroupedMmInto(const Context& context, const GroupedTensor& out, con
     return InvalidArgument(kForward, ": out must have ", layout, ", not ", out.layout());
   }
   SW_ASSIGN_OR_RETURN(const Tensor live, LiveValues(out), kForward);
-  SW_RETURN_IF_ERROR(internal::CheckOutput(live, {layout.numel()}), kForward);
+  SW_RETURN_IF_ERROR(internal::CheckOutput(context, live, {layout.numel()}), kForward);
   if (MayOverlap(live, a, kRowwise) || internal::MayOverlap(live, b)) {
     SW_ASSIGN_OR_RETURN(const GroupedTensor result, GroupedMm(context, a, b, out.dtype()));
     SW_ASSIGN_OR_RETURN(const Tensor values, LiveValues(result), kForward);
@@ -147,7 +147,7 @@ absl::StatusOr<Tensor> GroupedMmWeightGrad(const Context& context, const Grouped
 absl::Status GroupedMmWeightGradInto(const Context& context, const Tensor& out,
                                      const GroupedTensor& a, const GroupedTensor& b) {
   SW_ASSIGN_OR_RETURN(const IntVector sizes, WeightSizes(a, b), kWeightGrad);
-  SW_RETURN_IF_ERROR(internal::CheckOutput(out, sizes), kWeightGrad);
+  SW_RETURN_IF_ERROR(internal::CheckOutput(context, out, sizes), kWeightGrad);
   if (MayOverlap(out, a, kColumnwise) || MayOverlap(out, b, kColumnwise)) {
     SW_ASSIGN_OR_RETURN(const Tensor result, GroupedMmWeightGrad(context, a, b, out.dtype()));
     return Annotate(Copy(context, out, result), kWeightGrad);

@@ -155,7 +155,7 @@ absl::StatusOr<Tensor> GroupedMm(const Context& context, const RaggedOperand& a,
 absl::Status GroupedMmInto(const Context& context, const Tensor& out, const RaggedOperand& a,
                            const RaggedOperand& b, const std::optional<Tensor>& offs) {
   SW_ASSIGN_OR_RETURN(const Call call, Call::Make(context, a, b, offs), kName);
-  SW_RETURN_IF_ERROR(internal::CheckOutput(out, call.result_sizes()), kName);
+  SW_RETURN_IF_ERROR(internal::CheckOutput(context, out, call.result_sizes()), kName);
   if (call.a.MayOverlap(out) || call.b.MayOverlap(out) ||
       (offs && internal::MayOverlap(out, *offs))) {
     SW_ASSIGN_OR_RETURN(const Tensor result, GroupedMm(context, a, b, offs, out.dtype()));

@@ -111,7 +111,7 @@ absl::StatusOr<Tensor> Matmul(const Context& context, const MatmulOperand& a,
 absl::Status MatmulInto(const Context& context, const Tensor& out, const MatmulOperand& a,
                         const MatmulOperand& b) {
   SW_ASSIGN_OR_RETURN(const IntVector sizes, ResultSizes(a, b), kMatmul);
-  SW_RETURN_IF_ERROR(internal::CheckOutput(out, sizes), kMatmul);
+  SW_RETURN_IF_ERROR(internal::CheckOutput(context, out, sizes), kMatmul);
   if (internal::MayOverlap(out, a) || internal::MayOverlap(out, b)) {
     SW_ASSIGN_OR_RETURN(const Tensor result, Matmul(context, a, b, out.dtype()));
     return Annotate(Copy(context, out, result), kMatmul);

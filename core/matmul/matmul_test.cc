@@ -135,6 +135,15 @@ TEST(Matmul, WritesNothingWhenItFails) {
   EXPECT_THAT(Values(out), Each(7));
 }
 
+TEST(ScaledMm, WritesIntoAResultThatIsItsOwnScale) {
+  const Tensor out = Floats({2, 1}, {1, 2});
+  const Tensor a = Full({2, 16}, 2, kFloat8E4M3);
+  const Tensor b = Full({16, 1}, 3, kFloat8E4M3);
+  SW_ASSERT_OK(ScaledMmInto(TestContext(), out, a, b, out, Full({}, 1)));
+  EXPECT_THAT(Values(out), ElementsAre(96, 192));
+  EXPECT_FALSE(ScaledMmInto(TestContext(), Full({1, 2}, 0), a, b, out, Full({}, 1)).ok());
+}
+
 TEST(ScaledMm, ScalesTheSumsThenAddsTheBias) {
   const Tensor a = Full({2, 16}, 2, kFloat8E4M3);
   const Tensor b = Full({16, 1}, 3, kFloat8E5M2);

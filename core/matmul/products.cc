@@ -45,13 +45,13 @@ absl::StatusOr<DType> ResultType(DType a, DType b, std::optional<DType> wanted) 
   return IsWideFloat(b) ? b : DType::kBFloat16;
 }
 
-absl::Status CheckOutput(const Tensor& out, IntSpan sizes) {
+absl::Status CheckOutput(const Context& context, const Tensor& out, IntSpan sizes) {
   SW_RETURN_IF_ERROR(CheckWideFloat("the result", out.dtype()));
   if (out.sizes() != sizes) {
     return InvalidArgument("out must have sizes ", FormatInts(sizes), ", not ",
                            FormatInts(out.sizes()));
   }
-  return Annotate(out.CheckWritable(), "out");
+  return Annotate(out.CheckWritable(context.stream()), "out");
 }
 
 absl::StatusOr<MatmulOperand> SelectMatrix(const MatmulOperand& stack, int64_t index) {

@@ -29,7 +29,7 @@ absl::Status CannotMultiply(IntSpan a, IntSpan b, const char* cause);
 absl::StatusOr<DType> ResultType(DType a, DType b, std::optional<DType> wanted);
 
 // Whether `out` is writable, and has a result's type and these sizes.
-absl::Status CheckOutput(const Tensor& out, IntSpan sizes);
+absl::Status CheckOutput(const Context& context, const Tensor& out, IntSpan sizes);
 
 // Entry `index` of the first dimension of a stack.
 absl::StatusOr<MatmulOperand> SelectMatrix(const MatmulOperand& stack, int64_t index);

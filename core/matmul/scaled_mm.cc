@@ -116,7 +116,7 @@ absl::StatusOr<Tensor> Multiply(const Context& context, const Tensor& a, const T
   const int64_t rows = a.sizes()[0];
   const int64_t cols = b.sizes()[1];
   SW_ASSIGN_OR_RETURN(const DType type, internal::ResultType(a.dtype(), b.dtype(), options.dtype));
-  if (into != nullptr) SW_RETURN_IF_ERROR(internal::CheckOutput(*into, {rows, cols}));
+  if (into != nullptr) SW_RETURN_IF_ERROR(internal::CheckOutput(context, *into, {rows, cols}));
   const auto overlaps = [&](const Tensor& operand) { return internal::MayOverlap(*into, operand); };
   const bool direct = into != nullptr && !overlaps(a) && !overlaps(b) && !overlaps(scale_a) &&
                       !overlaps(scale_b) && !(options.bias && overlaps(*options.bias));

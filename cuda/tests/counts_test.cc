@@ -75,7 +75,7 @@ TEST_F(FastPaths, OfCopies) {
   Expect("add", "binary_floats_16", {1, 1, 5}, [&] { return Add(device_, x_, x_); });
   Expect("flatten", "move_many", {1.1, 1, 1.2},
          [&] { return FlattenDenseTensors(device_, {x_, x_}); });
-  Expect("flatten after an odd size", "move_many", {3.1, 1, 2.8},
+  Expect("flatten after an odd size", "move_many", {3.1, 1.05, 2.8},
          [&] { return FlattenDenseTensors(device_, members); });
 }
 

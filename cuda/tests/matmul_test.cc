@@ -140,6 +140,34 @@ TEST_F(Products, ApplyScalesAndBias) {
             Values(Ok(ScaledMm(reference_, a, b, rows, cols, {bias, kFloat32}))));
 }
 
+TEST_F(Products, WriteIntoAGivenResult) {
+  const Tensor a = Small({3, 32}, kFloat8E4M3);
+  const Tensor b = Small({32, 5}, kFloat8E4M3);
+  const Tensor stack = Ok(Up(b).Unsqueeze(0));
+  const Tensor one = Up(Ok(FromValues<float>(TestContext(), {}, {1})));
+  const GroupedTensor rows = Ok(GroupedTensor::FromTensors(device_, {Up(a)}));
+  const auto expect = [&](const auto& multiply) {
+    const Tensor out = Ok(Ok(Zeros(device_, {5, 3}, kFloat32)).Transpose(0, 1));
+    SW_ASSERT_OK(multiply(out));
+    EXPECT_EQ(Values(Down(out)), Values(Ok(Matmul(reference_, a, b, kFloat32))));
+  };
+  expect([&](const Tensor& out) { return MatmulInto(device_, out, Up(a), Up(b)); });
+  expect([&](const Tensor& out) { return ScaledMmInto(device_, out, Up(a), Up(b), one, one); });
+  expect(
+      [&](const Tensor& out) { return GroupedMmInto(device_, out, Up(a), stack, Up(Ends({3}))); });
+  expect([&](const Tensor& out) {
+    const GroupedTensor result = Ok(GroupedTensor::FromTensors(device_, {out}));
+    SW_RETURN_IF_ERROR(GroupedMmInto(device_, result, rows, stack));
+    return Copy(device_, out, Ok(result.Member(0)));
+  });
+  expect([&](const Tensor& out) {
+    return GroupedMmWeightGradInto(
+        device_, Ok(out.Unsqueeze(0)),
+        Ok(GroupedTensor::FromTensors(device_, {Ok(Up(a).Transpose(0, 1))})),
+        Ok(GroupedTensor::FromTensors(device_, {Up(b)})));
+  });
+}
+
 TEST_F(Products, KeepAnInfinityThatMeetsAFloat16) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const auto of = [&](DType dtype, IntSpan sizes, const std::vector<float>& values) {

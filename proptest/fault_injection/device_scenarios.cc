@@ -6,6 +6,7 @@
 
 #include "stridewise/core/flatten/flatten.h"
 #include "stridewise/core/grouped/ragged_mx.h"
+#include "stridewise/core/matmul/grouped_mm.h"
 #include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
@@ -92,6 +93,10 @@ void Ragged(CallChecker& checker) {
   const DType dtype = WideFloat(checker);
   const auto direction = checker.source().Bool() ? std::optional(form.direction) : std::nullopt;
   SW_TRY(checker, DequantizeMxRagged(context, *mx, dtype, direction));
+  if (!mx->columnwise) {
+    SW_TRY(checker, RequantizeMxRagged(context, *mx, form.options, form.scale_layout));
+  }
+  SW_TRY(checker, GroupedMm(context, Transposed(*mx), *mx, ends, dtype));
 }
 
 }  // namespace

@@ -146,12 +146,19 @@ void Matmuls(CallChecker& checker) {
 void Offs(CallChecker& checker) {
   const OffsCase c = OffsCase::Draw(checker);
   const std::optional<DType> dtype = ResultType(checker);
-  SW_TRY(checker, GroupedMm(checker.context(), c.a, c.b, c.offs, dtype));
+  const auto result = SW_TRY(checker, GroupedMm(checker.context(), c.a, c.b, c.offs, dtype));
+  if (!result) return;
+  const Tensor out = Output(checker, result->sizes(), WideFloat(checker));
+  SW_TRY(checker, GroupedMmInto(checker.context(), out, c.a, c.b, c.offs));
 }
 
 void Scaled(CallChecker& checker) {
   const ScaledCase c = ScaledCase::Draw(checker);
-  SW_TRY(checker, ScaledMm(checker.context(), c.a, c.b, c.scale_a, c.scale_b, c.options));
+  const Context& context = checker.context();
+  const auto result = SW_TRY(checker, ScaledMm(context, c.a, c.b, c.scale_a, c.scale_b, c.options));
+  if (!result) return;
+  const Tensor out = Output(checker, result->sizes(), WideFloat(checker));
+  SW_TRY(checker, ScaledMmInto(context, out, c.a, c.b, c.scale_a, c.scale_b, c.options.bias));
 }
 
 void Experts(CallChecker& checker) {

@@ -97,20 +97,49 @@ def expert_layer():
         assert np.from_dlpack(got, device="cpu").tolist() == wanted.tolist()
 
 
+def into_given_memory():
+    """The calls that stridewise.torch makes."""
+    x, w, offs = floats(40, 64), floats(2, 32, 64), np.int32([7, 38])
+
+    def step(lend):
+        def empty(*shape, dtype="float32"):
+            return sw.from_dlpack(lend(np.zeros(shape, dtype)))
+
+        def codes(*shape):
+            return empty(*shape, dtype="uint8")
+
+        e4m3 = sw.float8_e4m3fn
+        buffers = codes(2, 32, 32), codes(2, 32, 4).view(e4m3), empty(2)
+        weights = sw.quantize_mx(lend(w), format="nvfp4", per_matrix=True, out=buffers)
+        buffers = codes(40, 64).view(e4m3), codes(40, 2).view(sw.float8_e8m0fnu)
+        tokens = sw.quantize_mx(lend(x), per_matrix=True, out=buffers)
+        data, scales = tokens.data, tokens.scales
+        results = (
+            weights.dequantize(out=empty(2, 32, 64)),
+            sw.grouped_mm(tokens, weights.mT, lend(offs), out=empty(40, 32)),
+            sw.scaled_mm(data, data.mT, scales, scales.mT, out=empty(40, 40)),
+        )
+        return [np.from_dlpack(result.cpu()) for result in results]
+
+    for got, wanted in zip(step(Foreign), step(lambda array: array), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-3)
+
+
 def objects_stay_on_their_gpu():
     rows = floats(5, 8)
     buffer = np.from_dlpack(sw.EmbeddingTables.quantize([rows], bits=32).buffer)
     tables = sw.EmbeddingTables.wrap(Foreign(buffer), [(5, 8)], bits=32)
     pooled = tables.lookup(Foreign(np.int32([1, 3])), Foreign(np.int32([0, 2])))
     assert pooled.cpu().tolist() == [(rows[1] + rows[3]).tolist()]
-    buckets = sw.Buckets.wrap(sw.BucketPlan([rows]), [Foreign(rows.reshape(-1))])
+    buckets = sw.Buckets.wrap(sw.BucketPlan.make([rows]), [Foreign(rows.reshape(-1))])
     buckets.pack([None])
     assert buckets.flats[0].cpu().tolist() == [0] * rows.size
     with pytest.raises((ValueError, RuntimeError), match="cuda:0"):
         pickle.dumps(pooled)
     x = sw.from_dlpack(Foreign(rows)).clone().requires_grad_()
-    sw.sum(sw.mul(x, x)).backward()
-    assert x.grad.cpu().tolist() == (2 * rows).tolist()
+    for _ in range(2):
+        sw.sum(x.clone().mul_(3).add_(x)).backward()
+    assert x.grad.cpu().tolist() == np.full_like(rows, 8).tolist()
     assert sw.zeros(1).device == "cpu"
 
 

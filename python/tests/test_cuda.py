@@ -20,6 +20,7 @@ def check(function):
     "function",
     [
         "expert_layer",
+        "into_given_memory",
         "objects_stay_on_their_gpu",
         "pytorchs_stream",
         "foreign_memory_outlives_the_kernel",
