@@ -35,6 +35,18 @@ void ConvertFloats(std::byte* dst, const std::byte* src, int64_t count) {
   }
 }
 
+// Compilers do not make vectors of the branches of ConvertElement.
+void ConvertToInt32(std::byte* dst, const std::byte* src, int64_t count) {
+  int64_t i = 0;
+  for (; i + kFloatLanes <= count; i += kFloatLanes) {
+    const Floats values = LoadFloats<float>(src + i * sizeof(float));
+    StoreBytes(hn::ConvertTo(WordTag(), hn::IfThenZeroElse(hn::IsNaN(values), values)),
+               dst + i * sizeof(int32_t));
+  }
+  ConvertBuiltinRun(dst + i * sizeof(int32_t), DType::kInt32, src + i * sizeof(float),
+                    DType::kFloat32, count - i);
+}
+
 // Converts between float and the small float `dtype`.
 void ConvertSmallFloats(std::byte* dst, const std::byte* src, int64_t count, DType dtype,
                         bool to_float) {
@@ -56,6 +68,7 @@ HWY_AFTER_NAMESPACE();
 namespace stridewise::cpu {
 namespace {
 
+HWY_EXPORT(ConvertToInt32);
 HWY_EXPORT(ConvertSmallFloats);
 
 bool IsSmallFloat(DType dtype) { return IsFloating(dtype) && ElementSize(dtype) < 4; }
@@ -66,6 +79,9 @@ void ConvertRun(std::byte* dst, DType dst_dtype, const std::byte* src, DType src
                 int64_t count) {
   if (IsStorageOnly(dst_dtype) || IsStorageOnly(src_dtype)) {
     return ConvertStorageOnlyRun(dst, dst_dtype, src, src_dtype, count);
+  }
+  if (dst_dtype == DType::kInt32 && src_dtype == DType::kFloat32) {
+    return HWY_DYNAMIC_DISPATCH(ConvertToInt32)(dst, src, count);
   }
   if (!IsSmallFloat(dst_dtype) && !IsSmallFloat(src_dtype)) {
     return ConvertBuiltinRun(dst, dst_dtype, src, src_dtype, count);

@@ -62,8 +62,25 @@ HWY_INLINE void WriteRow(std::byte* dst, int64_t bytes, int64_t element_size, St
   StoreBytes(load(bytes - kVectorBytes), dst + bytes - kVectorBytes);
 }
 
+// For rows of between one and two `kPiece` bytes, which a call of memcpy would take longer to
+// start.
+template <size_t kPiece>
+void CopyShortRows(OutputTile dst, InputTile src, int64_t rows, int64_t bytes) {
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(dst.at(row, 0), src.at(row, 0), kPiece);
+    std::memcpy(dst.at(row, 0) + bytes - kPiece, src.at(row, 0) + bytes - kPiece, kPiece);
+  }
+}
+
 void CopyRows(OutputTile dst, InputTile src, int64_t rows, int64_t bytes, Stores stores) {
   const hn::ScalableTag<uint8_t> d;
+  if (stores == Stores::kCached && bytes >= 4 && bytes <= 64) {
+    const auto copy = bytes >= 32   ? CopyShortRows<32>
+                      : bytes >= 16 ? CopyShortRows<16>
+                      : bytes >= 8  ? CopyShortRows<8>
+                                    : CopyShortRows<4>;
+    return copy(dst, src, rows, bytes);
+  }
   constexpr int64_t kRowsAhead = 8;
   const Prefetcher prefetcher(bytes);
   for (int64_t row = 0; row < rows; ++row) {

@@ -221,8 +221,9 @@ class BackwardTask : ScoringTask {
         const float* const terms = score_gradients_ + square * kSquareFloats + row * kPanelCols;
         const int64_t count = seen.CountIn(square);
         if (args_.mask_gradient.dtype == DType::kFloat64) {
-          AccumulateRun(at + first * sizeof(double), reinterpret_cast<const std::byte*>(terms),
-                        DType::kFloat32, count);
+          AddColumnSums(at + first * sizeof(double),
+                        {reinterpret_cast<const std::byte*>(terms), 0, sizeof(float)},
+                        DType::kFloat32, {1, count});
         } else {
           float* const sums = reinterpret_cast<float*>(at) + first;
           for (int64_t i = 0; i < count; ++i) sums[i] += terms[i];

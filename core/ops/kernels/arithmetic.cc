@@ -20,6 +20,14 @@ namespace {
 constexpr int64_t kTileElements = kStagedElements / 4;
 constexpr size_t kTileBytes = kTileElements * sizeof(double);
 
+// Shorter rows are better joined into one packed run.
+constexpr int64_t kShortRow = 16;
+
+template <typename Byte>
+Tile<Byte> Packed(Byte* data, int64_t cols, DType dtype) {
+  return {data, cols * ElementSize(dtype), ElementSize(dtype)};
+}
+
 // An input tile as a packed run of another type.
 class Widened {
  public:
@@ -58,14 +66,17 @@ int64_t Points(const Loop<kOperands>& loop) {
 // Cuts a sum into groups of neighbouring results, and the terms of each group into slabs.
 //
 // Vectors run along whichever loop is denser in the source: across the results of a group, or along
-// the terms of a group of one.
+// the terms of each.
 class Summation {
  public:
   explicit Summation(const SumArgs& args)
       : args_(args),
-        term_dtype_(ComputeType(args.src_dtype)),
+        across_(RunsAcrossResults(args)),
+        direct_(HasArithmeticRuns(args.src_dtype) &&
+                (across_ ? row().strides[SumArgs::kSrc] : inner().strides[0]) ==
+                    ElementSize(args.src_dtype)),
         total_dtype_(IsFloating(args.src_dtype) ? DType::kFloat64 : DType::kInt64),
-        width_(RunsAcrossResults(args) ? std::min(row().size, kTileElements) : 1),
+        width_(std::clamp<int64_t>(kTileElements / (across_ ? 1 : inner().size), 1, row().size)),
         groups_per_row_(CeilDiv(row().size, width_)),
         groups_(Points(args.kept) / row().size * groups_per_row_),
         terms_(Points(args.summed)),
@@ -97,7 +108,7 @@ class Summation {
     for (int64_t group = 0; group < groups_; ++group) {
       std::byte* totals = &partials[group * slabs_ * group_bytes()];
       for (int64_t slab = 1; slab < slabs_; ++slab) {
-        AccumulateRun(totals, totals + slab * group_bytes(), total_dtype_, width_);
+        AddTotals(totals, totals + slab * group_bytes());
       }
       Store(group, totals);
     }
@@ -111,10 +122,9 @@ class Summation {
   static constexpr int64_t kBranches = 32;
 
   static bool RunsAcrossResults(const SumArgs& args) {
-    constexpr int64_t kShortRun = 16;
     const auto& results = args.kept.dims[0];
     const auto& terms = args.summed.dims[0];
-    if (std::min(results.size, terms.size) < kShortRun) return results.size > terms.size;
+    if (std::min(results.size, terms.size) < kShortRow) return results.size > terms.size;
     return std::abs(results.strides[SumArgs::kSrc]) < std::abs(terms.strides[0]);
   }
 
@@ -122,10 +132,11 @@ class Summation {
   // accumulate in, so a long sum of them is computed as a tree of short ones.
   int64_t LeafTerms() const {
     if (args_.src_dtype != DType::kFloat64) return slab_terms_;
-    return kLeafRuns * (width_ > 1 ? 1 : std::min(args_.summed.dims[0].size, kTileElements));
+    return kLeafRuns * (across_ ? 1 : std::min(inner().size, kTileElements));
   }
 
   const Loop<2>::Dim& row() const { return args_.kept.dims[0]; }
+  const Loop<1>::Dim& inner() const { return args_.summed.dims[0]; }
   int64_t group_bytes() const { return width_ * kTotalBytes; }
   int64_t Column(int64_t group) const { return group % groups_per_row_ * width_; }
   int64_t Width(int64_t group) const { return std::min(width_, row().size - Column(group)); }
@@ -152,27 +163,35 @@ class Summation {
     for (; first < end; first += part) {
       std::memset(subtotals, 0, group_bytes());
       AddRange(group, first, std::min(first + part, end), subtotals);
-      AccumulateRun(totals, subtotals, total_dtype_, width_);
+      AddTotals(totals, subtotals);
     }
+  }
+
+  void AddTotals(std::byte* totals, const std::byte* more) const {
+    AddColumnSums(totals, Packed(more, width_, total_dtype_), total_dtype_, {1, width_});
   }
 
   void AddTerms(int64_t group, int64_t term, int64_t end, std::byte* totals) const {
     const std::byte* src = args_.src + Offset(group, SumArgs::kSrc);
-    const auto& inner = args_.summed.dims[0];
     const int64_t width = Width(group);
+    const int64_t result_stride = row().strides[SumArgs::kSrc];
+    const int64_t term_stride = inner().strides[0];
+    const auto add = across_ ? AddColumnSums : AddRowSums;
     while (term < end) {
+      int64_t count = std::min(end - term, inner().size - term % inner().size);
+      if (!direct_) count = std::min(count, kTileElements / width);
       const std::byte* first = src + OffsetAt(args_.summed, 0, 0, term);
-      if (width_ > 1) {
-        const Widened run({first, 0, row().strides[SumArgs::kSrc]}, {1, width}, args_.src_dtype,
-                          term_dtype_);
-        AccumulateRun(totals, run.data(), term_dtype_, width);
-        ++term;
+      const InputTile tile = across_ ? InputTile{first, term_stride, result_stride}
+                                     : InputTile{first, result_stride, term_stride};
+      const TileShape shape = across_ ? TileShape{count, width} : TileShape{width, count};
+      if (direct_) {
+        add(totals, tile, args_.src_dtype, shape);
       } else {
-        const int64_t count = std::min({kTileElements, end - term, inner.size - term % inner.size});
-        const Widened run({first, 0, inner.strides[0]}, {1, count}, args_.src_dtype, term_dtype_);
-        SumRun(totals, run.data(), term_dtype_, count);
-        term += count;
+        const DType dtype = ComputeType(args_.src_dtype);
+        const Widened terms(tile, shape, args_.src_dtype, dtype);
+        add(totals, Packed(terms.data(), shape.cols, dtype), dtype, shape);
       }
+      term += count;
     }
   }
 
@@ -190,7 +209,8 @@ class Summation {
   }
 
   const SumArgs& args_;
-  const DType term_dtype_;
+  const bool across_;
+  const bool direct_;  // Whether the source needs no staging.
   const DType total_dtype_;
   const int64_t width_;  // The results in a group, except at the end of a row.
   const int64_t groups_per_row_;
@@ -200,6 +220,16 @@ class Summation {
   const int64_t slabs_;
   const int64_t leaf_terms_;
 };
+
+// Whether every operand can be used where it lies.
+bool NeedsNoStaging(const BinaryArgs& args, const Tiling<3>& tiling) {
+  using enum BinaryArgs::Operand;
+  const DType dtype = args.dst_dtype;
+  const auto packed = [&](int operand) { return tiling.col_stride(operand) == ElementSize(dtype); };
+  return HasArithmeticRuns(dtype) && args.a_dtype == dtype && args.b_dtype == dtype &&
+         args.compute_dtype == ComputeType(dtype) && tiling.cols() >= kShortRow && packed(kDst) &&
+         (packed(kA) || tiling.col_stride(kA) == 0) && (packed(kB) || tiling.col_stride(kB) == 0);
+}
 
 }  // namespace
 
@@ -211,28 +241,30 @@ void RunBinary(const BinaryArgs& args, const CpuTuning& tuning, ThreadPool& pool
   // What has just been read is in the cache already.
   const bool in_place = args.dst == args.a || args.dst == args.b;
   const Stores stores = in_place ? Stores::kCached : tiling.stores();
+  if (NeedsNoStaging(args, tiling)) {
+    const int64_t cols = std::min(tiling.cols(), kRunElements);
+    return tiling.Run({kRunElements / cols, cols}, pool, [&](const Tiling<3>::Piece& piece) {
+      BinaryRows(args.op, args.dst_dtype, tiling.TileOf(piece, kDst, args.dst),
+                 tiling.TileOf(piece, kA, args.a), tiling.TileOf(piece, kB, args.b), piece.shape,
+                 stores);
+    });
+  }
+
   const DType dtype = args.compute_dtype;
   const bool converts = args.dst_dtype != dtype;
 
   const int64_t cols = std::min(tiling.cols(), tiling.transposes() ? 64 : kTileElements);
   tiling.Run({kTileElements / cols, cols}, pool, [&](const Tiling<3>::Piece& piece) {
-    const auto tile = [&]<typename Byte>(Byte* base, int operand) {
-      return Tile<Byte>{base + piece.offsets[operand], tiling.row_stride(operand),
-                        tiling.col_stride(operand)};
-    };
     const int64_t count = piece.shape.rows * piece.shape.cols;
-    const Widened a(tile(args.a, kA), piece.shape, args.a_dtype, dtype);
-    const Widened b(tile(args.b, kB), piece.shape, args.b_dtype, dtype);
-    Staged<std::byte, kTileBytes> dst(tile(args.dst, kDst), piece.shape, dst_size,
+    const Widened a(tiling.TileOf(piece, kA, args.a), piece.shape, args.a_dtype, dtype);
+    const Widened b(tiling.TileOf(piece, kB, args.b), piece.shape, args.b_dtype, dtype);
+    Staged<std::byte, kTileBytes> dst(tiling.TileOf(piece, kDst, args.dst), piece.shape, dst_size,
                                       /*force=*/converts && stores == Stores::kStreaming);
-    if (converts) {
-      alignas(64) std::byte results[kTileBytes];
-      BinaryRun(args.op, dtype, results, a.data(), b.data(), count, Stores::kCached);
-      ConvertRun(dst.destination(), args.dst_dtype, results, dtype, count);
-    } else {
-      BinaryRun(args.op, dtype, dst.destination(), a.data(), b.data(), count,
-                dst.direct() ? stores : Stores::kCached);
-    }
+    alignas(64) std::byte results[kTileBytes];
+    BinaryRows(args.op, dtype, Packed(converts ? results : dst.destination(), count, dtype),
+               Packed(a.data(), count, dtype), Packed(b.data(), count, dtype), {1, count},
+               dst.direct() && !converts ? stores : Stores::kCached);
+    if (converts) ConvertRun(dst.destination(), args.dst_dtype, results, dtype, count);
     dst.Flush(stores);
   });
 }

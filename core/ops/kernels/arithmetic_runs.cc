@@ -1,23 +1,70 @@
 #include "stridewise/core/ops/kernels/arithmetic_runs.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
 #include "stridewise/core/cpu/simd_targets.h"
 #include "stridewise/core/numeric/bits.h"
+#include "stridewise/core/numeric/element.h"
 
 #include "hwy/foreach_target.h"
 
 #include "hwy/highway.h"
 #include "stridewise/core/cpu/bytes-inl.h"
+#include "stridewise/core/cpu/small_float-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::HWY_NAMESPACE {
 namespace {
 
 template <typename T>
-using TotalOf = std::conditional_t<std::is_same_v<T, float>, double, T>;
+using LaneOf = std::conditional_t<std::is_class_v<T>, float, T>;
+template <typename T>
+using TotalOf = std::conditional_t<std::is_integral_v<T>, T, double>;
+
+template <typename T>
+HWY_INLINE LaneOf<T> LoadOne(const std::byte* from) {
+  return ConvertElement<LaneOf<T>>(LoadUnaligned<T>(from));
+}
+
+// kVectorBytes of T, as the vectors that arithmetic takes. bfloat16 goes by even and odd elements,
+// which needs no shuffle.
+template <typename T>
+struct Lanes {
+  using Tag = hn::ScalableTag<LaneOf<T>>;
+  static constexpr int kVectors = sizeof(LaneOf<T>) / sizeof(T);
+
+  static HWY_INLINE Lanes Load(const std::byte* from) {
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      const auto both = LoadBytes(WordTag(), from);
+      return {{hn::BitCast(Tag(), hn::ShiftLeft<16>(both)),
+               hn::BitCast(Tag(), hn::And(both, Word(0xFFFF0000)))}};
+    } else if constexpr (kConvertsInHardware<T>) {
+      return {{hn::PromoteTo(Tag(), LoadBytes(Float16Tag(), from)),
+               hn::PromoteTo(Tag(), LoadBytes(Float16Tag(), from + kVectorBytes / 2))}};
+    } else if constexpr (kVectors == 2) {
+      return {{LoadFloats<T>(from), LoadFloats<T>(from + kVectorBytes / 2)}};
+    } else {
+      return {{LoadBytes(Tag(), from)}};
+    }
+  }
+
+  HWY_INLINE void Store(std::byte* to, bool stream) const {
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      StoreBytes(hn::Or(EncodeFloats<T>(v[0]), hn::ShiftLeft<16>(EncodeFloats<T>(v[1]))), to,
+                 stream);
+    } else {
+      for (int i = 0; i < kVectors; ++i) {
+        if constexpr (kVectors == 1) StoreBytes(v[i], to, stream);
+        if constexpr (kVectors == 2) StoreFloats<T>(v[i], to + i * kVectorBytes / 2, stream);
+      }
+    }
+  }
+
+  hn::Vec<Tag> v[kVectors];
+};
 
 // V is a scalar or a vector.
 template <typename V>
@@ -31,91 +78,180 @@ HWY_INLINE V Apply(BinaryOp op, V a, V b) {
   return a * b;
 }
 
+// One row of an input, or a vector of copies of its only element.
 template <typename T>
-void Binary(BinaryOp op, std::byte* dst, const std::byte* a, const std::byte* b, int64_t count,
-            Stores stores) {
-  const hn::ScalableTag<T> d;
-  const int64_t bytes = count * sizeof(T);
-  const bool stream = MayStream(stores, dst);
+class Row {
+ public:
+  HWY_INLINE Row(InputTile tile, int64_t row) : data_(tile.at(row, 0)) {
+    if (tile.col_stride != 0) return;
+    const hn::ScalableTag<hwy::UnsignedFromSize<sizeof(T)>> d;
+    StoreBytes(hn::Set(d, LoadUnaligned<hn::TFromD<decltype(d)>>(data_)), copies_);
+    data_ = copies_;
+    mask_ = 0;
+  }
+  Row(const Row&) = delete;
+  Row& operator=(const Row&) = delete;
+
+  HWY_INLINE const std::byte* At(int64_t byte) const { return data_ + (byte & mask_); }
+
+ private:
+  alignas(kCacheLine) std::byte copies_[kVectorBytes];
+  const std::byte* data_;
+  int64_t mask_ = -1;
+};
+
+template <typename T>
+void Binary(BinaryOp op, OutputTile dst, InputTile a, InputTile b, TileShape shape, Stores stores) {
+  constexpr int64_t kSize = sizeof(T);
+  // The ends of a row go through the cache, and only a long one makes up for that.
+  constexpr int64_t kStreamedBytes = 2048;
+  const int64_t bytes = shape.cols * kSize;
   const Prefetcher prefetcher(bytes);
-  int64_t at = 0;
-  for (; at + kVectorBytes <= bytes; at += kVectorBytes) {
-    prefetcher.After(a + at);
-    prefetcher.After(b + at);
-    const auto x = LoadBytes(d, a + at);
-    const auto y = LoadBytes(d, b + at);
-    StoreBytes(Apply(op, x, y), dst + at, stream);
-  }
-  for (; at < bytes; at += sizeof(T)) {
-    const T x = LoadUnaligned<T>(a + at);
-    const T y = LoadUnaligned<T>(b + at);
-    StoreUnaligned(dst + at, Apply(op, x, y));
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    const Row<T> left(a, row);
+    const Row<T> right(b, row);
+    std::byte* const to = dst.at(row, 0);
+    int64_t at = 0;
+    const auto one_by_one = [&](int64_t end) HWY_ATTR {
+      HWY_UNROLL(1)
+      for (; at < end; at += kSize) {
+        const auto result = Apply(op, LoadOne<T>(left.At(at)), LoadOne<T>(right.At(at)));
+        StoreUnaligned(to + at, ConvertElement<T>(result));
+      }
+    };
+    const auto vector = [&](bool stream) HWY_ATTR {
+      Lanes<T> x = Lanes<T>::Load(left.At(at));
+      const Lanes<T> y = Lanes<T>::Load(right.At(at));
+      for (int i = 0; i < Lanes<T>::kVectors; ++i) x.v[i] = Apply(op, x.v[i], y.v[i]);
+      x.Store(to + at, stream);
+      at += kVectorBytes;
+    };
+    if (stores == Stores::kStreaming && bytes >= kStreamedBytes && BytesToLine(to) % kSize == 0) {
+      one_by_one(BytesToLine(to) % kVectorBytes);
+      while (at < BytesToLine(to)) vector(false);
+      while (at + kCacheLine <= bytes) {
+        prefetcher.After(left.At(at));
+        prefetcher.After(right.At(at));
+        for (int64_t i = 0; i < kCacheLine / kVectorBytes; ++i) vector(true);
+      }
+    }
+    while (at + kVectorBytes <= bytes) vector(false);
+    one_by_one(bytes);
   }
 }
 
-// Loads as many T as one vector of totals has lanes, and widens them.
+// Loads as many T as two vectors of totals have lanes, and widens them.
 template <typename T, class D>
-HWY_INLINE hn::Vec<D> LoadTerms(D d, const std::byte* terms) {
-  if constexpr (std::is_same_v<T, float>) {
-    return hn::PromoteTo(d, LoadBytes(hn::Rebind<float, D>(), terms));
+HWY_INLINE void LoadTerms(D d, const std::byte* terms, hn::Vec<D>& low, hn::Vec<D>& high) {
+  constexpr int64_t kHalfBytes = hn::MaxLanes(d) * sizeof(T);
+  if constexpr (std::is_class_v<T>) {
+    Floats both;
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      both = hn::PromoteTo(FloatTag(), LoadBytes(hn::Rebind<hwy::bfloat16_t, FloatTag>(), terms));
+    } else if constexpr (kConvertsInHardware<T>) {
+      both = hn::PromoteTo(FloatTag(), LoadBytes(Float16Tag(), terms));
+    } else {
+      both = LoadFloats<T>(terms);
+    }
+    low = hn::PromoteLowerTo(d, both);
+    high = hn::PromoteUpperTo(d, both);
+  } else if constexpr (std::is_same_v<T, float>) {
+    low = hn::PromoteTo(d, LoadBytes(hn::Rebind<float, D>(), terms));
+    high = hn::PromoteTo(d, LoadBytes(hn::Rebind<float, D>(), terms + kHalfBytes));
   } else {
-    return LoadBytes(d, terms);
+    low = LoadBytes(d, terms);
+    high = LoadBytes(d, terms + kHalfBytes);
+  }
+}
+
+// A total stays in its register for a band of rows, which are read side by side.
+template <typename T>
+void ColumnSums(std::byte* totals, InputTile terms, TileShape shape) {
+  using Total = TotalOf<T>;
+  constexpr int64_t kBandRows = 8;
+  const hn::ScalableTag<Total> d;
+  constexpr int64_t kStep = 2 * hn::MaxLanes(d);
+  for (int64_t band = 0; band < shape.rows; band += kBandRows) {
+    const int64_t end = std::min(band + kBandRows, shape.rows);
+    int64_t col = 0;
+    for (; col + kStep <= shape.cols; col += kStep) {
+      std::byte* const total = totals + col * sizeof(Total);
+      auto low_sum = LoadBytes(d, total);
+      auto high_sum = LoadBytes(d, total + kVectorBytes);
+      HWY_UNROLL(4)
+      for (int64_t row = band; row < end; ++row) {
+        hn::Vec<decltype(d)> low;
+        hn::Vec<decltype(d)> high;
+        LoadTerms<T>(d, terms.data + row * terms.row_stride + col * sizeof(T), low, high);
+        low_sum = hn::Add(low_sum, low);
+        high_sum = hn::Add(high_sum, high);
+      }
+      StoreBytes(low_sum, total);
+      StoreBytes(high_sum, total + kVectorBytes);
+    }
+    for (; col < shape.cols; ++col) {
+      auto sum = LoadUnaligned<Total>(totals + col * sizeof(Total));
+      HWY_UNROLL(1)
+      for (int64_t row = band; row < end; ++row) sum += LoadOne<T>(terms.at(row, col));
+      StoreUnaligned(totals + col * sizeof(Total), sum);
+    }
   }
 }
 
 template <typename T>
-void Accumulate(std::byte* totals, const std::byte* terms, int64_t count) {
+void RowSums(std::byte* totals, InputTile terms, TileShape shape) {
   using Total = TotalOf<T>;
   const hn::ScalableTag<Total> d;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    std::byte* total = totals + i * sizeof(Total);
-    StoreBytes(hn::Add(LoadBytes(d, total), LoadTerms<T>(d, terms + i * sizeof(T))), total);
+  using V = hn::Vec<decltype(d)>;
+  constexpr int64_t kStep = 2 * hn::MaxLanes(d);
+  const Prefetcher prefetcher(shape.cols * sizeof(T));
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    const std::byte* const from = terms.at(row, 0);
+    // Four chains of additions, so that none need wait for another.
+    V sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    int64_t col = 0;
+    const auto add = [&](V& low_sum, V& high_sum) HWY_ATTR {
+      V low;
+      V high;
+      LoadTerms<T>(d, from + col * sizeof(T), low, high);
+      low_sum = hn::Add(low_sum, low);
+      high_sum = hn::Add(high_sum, high);
+      col += kStep;
+    };
+    while (col + 2 * kStep <= shape.cols) {
+      prefetcher.After(from + col * sizeof(T));
+      add(sums[0], sums[1]);
+      add(sums[2], sums[3]);
+    }
+    if (col + kStep <= shape.cols) add(sums[0], sums[1]);
+    Total sum = hn::ReduceSum(d, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
+    HWY_UNROLL(1)
+    for (; col < shape.cols; ++col) sum += LoadOne<T>(from + col * sizeof(T));
+    std::byte* const total = totals + row * sizeof(Total);
+    StoreUnaligned(total, LoadUnaligned<Total>(total) + sum);
   }
-  for (; i < count; ++i) {
-    std::byte* total = totals + i * sizeof(Total);
-    StoreUnaligned(total, LoadUnaligned<Total>(total) + LoadUnaligned<T>(terms + i * sizeof(T)));
-  }
 }
 
-template <typename T>
-void Sum(std::byte* total, const std::byte* terms, int64_t count) {
-  using Total = TotalOf<T>;
-  const hn::ScalableTag<Total> d;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
-  const Prefetcher prefetcher(count * sizeof(T));
-  // Two chains of additions, so that one need not wait for the other.
-  auto even = hn::Zero(d);
-  auto odd = hn::Zero(d);
-  int64_t i = 0;
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    prefetcher.After(terms + i * sizeof(T));
-    even = hn::Add(even, LoadTerms<T>(d, terms + i * sizeof(T)));
-    odd = hn::Add(odd, LoadTerms<T>(d, terms + (i + kLanes) * sizeof(T)));
-  }
-  Total sum = hn::ReduceSum(d, hn::Add(even, odd));
-  for (; i < count; ++i) sum += LoadUnaligned<T>(terms + i * sizeof(T));
-  StoreUnaligned(total, LoadUnaligned<Total>(total) + sum);
+template <typename Visitor>
+auto VisitType(DType dtype, const Visitor& visitor) {
+  if (dtype == DType::kFloat32) return visitor.template operator()<float>();
+  if (dtype == DType::kBFloat16) return visitor.template operator()<BFloat16>();
+  if (dtype == DType::kFloat16) return visitor.template operator()<Float16>();
+  if (dtype == DType::kFloat64) return visitor.template operator()<double>();
+  return visitor.template operator()<uint64_t>();
 }
 
-void BinaryAnyType(BinaryOp op, DType dtype, std::byte* dst, const std::byte* a, const std::byte* b,
-                   int64_t count, Stores stores) {
-  if (dtype == DType::kFloat32) return Binary<float>(op, dst, a, b, count, stores);
-  if (dtype == DType::kFloat64) return Binary<double>(op, dst, a, b, count, stores);
-  Binary<uint64_t>(op, dst, a, b, count, stores);
+void BinaryAnyType(BinaryOp op, DType dtype, OutputTile dst, InputTile a, InputTile b,
+                   TileShape shape, Stores stores) {
+  VisitType(dtype, []<typename T>() { return &Binary<T>; })(op, dst, a, b, shape, stores);
 }
 
-void AccumulateAnyType(std::byte* totals, const std::byte* terms, DType dtype, int64_t count) {
-  if (dtype == DType::kFloat32) return Accumulate<float>(totals, terms, count);
-  if (dtype == DType::kFloat64) return Accumulate<double>(totals, terms, count);
-  Accumulate<uint64_t>(totals, terms, count);
+void ColumnSumsAnyType(std::byte* totals, InputTile terms, DType dtype, TileShape shape) {
+  VisitType(dtype, []<typename T>() { return &ColumnSums<T>; })(totals, terms, shape);
 }
 
-void SumAnyType(std::byte* total, const std::byte* terms, DType dtype, int64_t count) {
-  if (dtype == DType::kFloat32) return Sum<float>(total, terms, count);
-  if (dtype == DType::kFloat64) return Sum<double>(total, terms, count);
-  Sum<uint64_t>(total, terms, count);
+void RowSumsAnyType(std::byte* totals, InputTile terms, DType dtype, TileShape shape) {
+  VisitType(dtype, []<typename T>() { return &RowSums<T>; })(totals, terms, shape);
 }
 
 }  // namespace
@@ -127,22 +263,22 @@ namespace stridewise::cpu {
 namespace {
 
 HWY_EXPORT(BinaryAnyType);
-HWY_EXPORT(AccumulateAnyType);
-HWY_EXPORT(SumAnyType);
+HWY_EXPORT(ColumnSumsAnyType);
+HWY_EXPORT(RowSumsAnyType);
 
 }  // namespace
 
-void BinaryRun(BinaryOp op, DType dtype, std::byte* dst, const std::byte* a, const std::byte* b,
-               int64_t count, Stores stores) {
-  HWY_DYNAMIC_DISPATCH(BinaryAnyType)(op, dtype, dst, a, b, count, stores);
+void BinaryRows(BinaryOp op, DType dtype, OutputTile dst, InputTile a, InputTile b, TileShape shape,
+                Stores stores) {
+  HWY_DYNAMIC_DISPATCH(BinaryAnyType)(op, dtype, dst, a, b, shape, stores);
 }
 
-void AccumulateRun(std::byte* totals, const std::byte* terms, DType dtype, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(AccumulateAnyType)(totals, terms, dtype, count);
+void AddColumnSums(std::byte* totals, InputTile terms, DType dtype, TileShape shape) {
+  HWY_DYNAMIC_DISPATCH(ColumnSumsAnyType)(totals, terms, dtype, shape);
 }
 
-void SumRun(std::byte* total, const std::byte* terms, DType dtype, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(SumAnyType)(total, terms, dtype, count);
+void AddRowSums(std::byte* totals, InputTile terms, DType dtype, TileShape shape) {
+  HWY_DYNAMIC_DISPATCH(RowSumsAnyType)(totals, terms, dtype, shape);
 }
 
 }  // namespace stridewise::cpu

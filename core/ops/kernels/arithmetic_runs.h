@@ -1,10 +1,9 @@
-// Arithmetic on packed runs of float32, float64 or int64. Integers wrap.
+// Arithmetic on tiles with packed rows. Integers wrap.
 
 #ifndef STRIDEWISE_CORE_OPS_KERNELS_ARITHMETIC_RUNS_H_
 #define STRIDEWISE_CORE_OPS_KERNELS_ARITHMETIC_RUNS_H_
 
 #include <cstddef>
-#include <cstdint>
 
 #include "stridewise/core/base/dtype.h"
 #include "stridewise/core/cpu/tile.h"
@@ -12,17 +11,21 @@
 
 namespace stridewise::cpu {
 
-// dst[i] = a[i] op b[i]. An input may be `dst` itself.
-void BinaryRun(BinaryOp op, DType dtype, std::byte* dst, const std::byte* a, const std::byte* b,
-               int64_t count, Stores stores);
+// Whether the functions below take that type. They compute 16-bit floats in float32.
+constexpr bool HasArithmeticRuns(DType dtype) {
+  using enum DType;
+  return dtype == kFloat32 || dtype == kBFloat16 || dtype == kFloat16 || dtype == kFloat64 ||
+         dtype == kInt64;
+}
 
-// The totals of both float types are float64.
+// dst = a op b. An input may be `dst` itself, and may repeat one element along each row.
+void BinaryRows(BinaryOp op, DType dtype, OutputTile dst, InputTile a, InputTile b, TileShape shape,
+                Stores stores);
 
-// totals[i] += terms[i].
-void AccumulateRun(std::byte* totals, const std::byte* terms, DType dtype, int64_t count);
-
-// *total += terms[0] + ... + terms[count - 1].
-void SumRun(std::byte* total, const std::byte* terms, DType dtype, int64_t count);
+// These add the sum of each column, or of each row, to its total. Totals are packed, and those of
+// floats are float64.
+void AddColumnSums(std::byte* totals, InputTile terms, DType dtype, TileShape shape);
+void AddRowSums(std::byte* totals, InputTile terms, DType dtype, TileShape shape);
 
 }  // namespace stridewise::cpu
 

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "gtest/gtest.h"
+#include "stridewise/core/ops/arithmetic.h"
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/create.h"
 #include "stridewise/core/testing/matches_reference.h"
@@ -60,6 +61,33 @@ TEST(CopyKernels, TransposesAcrossTilesAtEveryAlignment) {
 }
 
 // Each shape takes several tiles or pieces, and the offset moves both sides off their cache lines.
+TEST(ArithmeticKernels, AddAndMultiplyLongRowsWhereTheyLie) {
+  for (const DType dtype :
+       {DType::kFloat32, DType::kBFloat16, DType::kFloat16, DType::kFloat64, DType::kInt64}) {
+    const Tensor a = Ok(RandomBits({5, 1102}, dtype).Narrow(1, 1, 1099));
+    for (const IntVector& sizes : {IntVector{5, 1099}, {1099}, {5, 1}, {}}) {
+      const Tensor b = Ok(Cast(TestContext(), Counting(sizes), dtype));
+      ExpectMatchesReference([&](const Context& context) {
+        return std::vector{Ok(Add(context, a, b)), Ok(Mul(context, b, a))};
+      });
+    }
+  }
+}
+
+TEST(ArithmeticKernels, SumAlongEitherDimension) {
+  for (const DType dtype : {DType::kFloat32, DType::kBFloat16, DType::kFloat16, DType::kInt32}) {
+    for (const IntVector& sizes : {IntVector{150, 37}, {19, 2101}}) {
+      std::vector<float> values(sizes[0] * sizes[1]);
+      for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * i % 17) - 8;
+      const Tensor floats = Ok(FromValues<float>(TestContext(), sizes, values));
+      const Tensor x = Ok(Cast(TestContext(), floats, dtype));
+      ExpectMatchesReference([&](const Context& context) {
+        return std::vector{Ok(Sum(context, x, {0})), Ok(Sum(context, x, {1}))};
+      });
+    }
+  }
+}
+
 TEST(CopyKernels, PermutesRunsOfSeveralDimensions) {
   struct Case {
     DType dtype;
