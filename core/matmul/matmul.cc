@@ -14,8 +14,8 @@ namespace {
 
 using internal::Products;
 
-// Bounds the memory that describes a long stack of small matrices.
-constexpr int64_t kMaxProductsPerRun = 4096;
+// Keeps what describes a long stack of small matrices in the cache.
+constexpr int64_t kMaxProductsPerRun = 512;
 
 absl::StatusOr<IntVector> ResultSizes(const MatmulOperand& a, const MatmulOperand& b) {
   SW_RETURN_IF_ERROR(internal::CheckOperand(a), "a");
@@ -53,9 +53,14 @@ absl::StatusOr<MatmulOperand> Broadcast(const MatmulOperand& operand, const Tens
 
 absl::Status AddStack(Products& products, const Tensor& out, const MatmulOperand& a,
                       const MatmulOperand& b) {
-  if (out.rank() == 2) {
-    if (products.size() == kMaxProductsPerRun) SW_RETURN_IF_ERROR(products.Run());
-    return products.Add(out, a, b);
+  if (out.rank() == 2) return products.Add(out, a, b);
+  if (out.rank() == 3) {
+    for (int64_t first = 0; first < out.sizes()[0]; first += kMaxProductsPerRun) {
+      const int64_t count = std::min(kMaxProductsPerRun, out.sizes()[0] - first);
+      if (products.size() + count > kMaxProductsPerRun) SW_RETURN_IF_ERROR(products.Run());
+      SW_RETURN_IF_ERROR(products.AddEach(out, a, b, first, count));
+    }
+    return absl::OkStatus();
   }
   for (int64_t i = 0; i < out.sizes()[0]; ++i) {
     SW_ASSIGN_OR_RETURN(const Tensor part, out.Select(0, i));

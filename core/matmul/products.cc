@@ -14,6 +14,40 @@
 #include "stridewise/core/tensor/addresses.h"
 
 namespace stridewise::internal {
+namespace {
+
+bool HasEntries(const MatmulOperand& operand) {
+  return operand.data().rank() == 3 && operand.data().sizes()[0] != 1;
+}
+
+absl::StatusOr<MatmulOperand> EntryOf(const MatmulOperand& operand, int64_t index) {
+  if (operand.data().rank() == 2) return operand;
+  return SelectMatrix(operand, HasEntries(operand) ? index : 0);
+}
+
+// From one matrix of an operand to the next, in bytes.
+struct EntrySteps {
+  explicit EntrySteps(const MatmulOperand& operand) {
+    if (!HasEntries(operand) || operand.data().empty()) return;
+    data = ByteStride(operand.data(), 0);
+    const MxTensor* mx = operand.mx();
+    if (mx == nullptr) return;
+    scales = ByteStride(mx->scales, 0);
+    if (mx->tensor_scale) tensor_scale = ByteStride(*mx->tensor_scale, 0);
+  }
+
+  void Advance(MatmulInput& input) const {
+    input.data += data;
+    input.scales += scales;
+    input.tensor_scale += tensor_scale;
+  }
+
+  int64_t data = 0;
+  int64_t scales = 0;
+  int64_t tensor_scale = 0;
+};
+
+}  // namespace
 
 absl::Status CheckOperandType(DType dtype) {
   if (IsWideFloat(dtype) || dtype == DType::kFloat8E4M3 || dtype == DType::kFloat8E5M2) {
@@ -100,6 +134,26 @@ absl::Status Products::Add(const Tensor& out, const MatmulOperand& a, const Matm
   return absl::OkStatus();
 }
 
+absl::Status Products::AddEach(const Tensor& out, const MatmulOperand& a, const MatmulOperand& b,
+                               int64_t first, int64_t count) {
+  SW_ASSIGN_OR_RETURN(Tensor entries, out.Narrow(0, first, count));
+  if (entries.empty()) return absl::OkStatus();
+  SW_ASSIGN_OR_RETURN(const Tensor result, entries.Select(0, 0));
+  SW_ASSIGN_OR_RETURN(const MatmulOperand left, EntryOf(a, first));
+  SW_ASSIGN_OR_RETURN(const MatmulOperand right, EntryOf(b, first));
+  SW_RETURN_IF_ERROR(Add(result, left, right));  // A pin keeps the whole storage.
+  outputs_.back() = std::move(entries);
+  const EntrySteps a_steps(a);
+  const EntrySteps b_steps(b);
+  MatmulProduct next = products_.back();
+  for (int64_t i = 1; i < count; ++i) {
+    a_steps.Advance(next.a);
+    b_steps.Advance(next.b);
+    products_.push_back(next);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Products::Run(const MatmulEpilogue& epilogue) {
   const std::vector<ReadPin> reads = std::exchange(pins_, {});
   const std::vector<Tensor> outputs = std::exchange(outputs_, {});
@@ -108,9 +162,11 @@ absl::Status Products::Run(const MatmulEpilogue& epilogue) {
 
   std::vector<WritePin> writes;
   writes.reserve(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    SW_ASSIGN_OR_RETURN(WritePin pin, outputs[i].PinWrite(context_.stream()), "out");
-    products[i].out = pin.data();
+  auto product = products.begin();
+  for (const Tensor& out : outputs) {
+    SW_ASSIGN_OR_RETURN(WritePin pin, out.PinWrite(context_.stream()), "out");
+    const int64_t count = out.rank() == 3 ? out.sizes()[0] : 1;
+    for (int64_t i = 0; i < count; ++i) (product++)->out = pin.data() + i * ByteStride(out, 0);
     writes.push_back(std::move(pin));
   }
   return context_.Run(kMatmulKernel,

@@ -46,6 +46,11 @@ class Products {
   // overlaps no other and no input.
   absl::Status Add(const Tensor& out, const MatmulOperand& a, const MatmulOperand& b);
 
+  // The same for entries [first, first + count) of a stack `out`. An operand that is a matrix, or a
+  // stack of one, serves for them all. No entry takes a view or a pin of its own.
+  absl::Status AddEach(const Tensor& out, const MatmulOperand& a, const MatmulOperand& b,
+                       int64_t first, int64_t count);
+
   // Describes `matrix` for a kernel, and keeps it pinned until Run returns.
   absl::StatusOr<MatmulInput> Pin(const MatmulOperand& matrix);
 
@@ -57,7 +62,7 @@ class Products {
  private:
   const Context& context_;
   std::vector<MatmulProduct> products_;
-  std::vector<Tensor> outputs_;
+  std::vector<Tensor> outputs_;  // Each is the matrix of one product, or a stack for several.
   std::vector<ReadPin> pins_;
 };
 

@@ -29,9 +29,13 @@ sw_library(
         "kernels.h",
         "outer_scales.h",
         "reference.h",
+        "unpacked.h",
         "weights.h",
     ],
-    per_target_srcs = ["weights.cc"],
+    per_target_srcs = [
+        "unpacked.cc",
+        "weights.cc",
+    ],
     deps = [
         ":args",
         ":panels",
@@ -44,6 +48,7 @@ sw_library(
         "//core/kernel:thread_pool",
         "//core/mx/kernels:decode",
         "//core/mx/kernels:reach",
+        "//core/numeric",
         "@abseil-cpp//absl/status",
         "@highway//:hwy",
     ],

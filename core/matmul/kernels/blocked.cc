@@ -16,6 +16,7 @@
 #include "stridewise/core/matmul/kernels/outer_scales.h"
 #include "stridewise/core/matmul/kernels/pack.h"
 #include "stridewise/core/matmul/kernels/panel.h"
+#include "stridewise/core/matmul/kernels/unpacked.h"
 #include "stridewise/core/matmul/kernels/weights.h"
 
 // A task computes one block of a result, whose sums stay in the second-level cache. For each slab
@@ -61,6 +62,7 @@ struct Plan {
   OuterScales outer_scales;
   bool transposed;  // Whether `product` is the transpose of the caller's.
   bool paired;      // Whether it uses bfloat16 dot products.
+  bool unpacked;    // Whether `b` is read where it lies.
   Blocking blocking;
   TileShape block;
   int64_t slab_depth;
@@ -76,6 +78,14 @@ bool FitsBf16(const MatmulInput& input) {
 // Whether memory runs down the columns, as it does in the weights of a forward pass.
 bool ColumnMajor(const MatmulInput& input) {
   return std::abs(input.row_stride) < std::abs(input.col_stride);
+}
+
+// A panel pays when many rows pass over it, and it reads the rows of a large `b` in a better order.
+bool RepaysPacking(const MatmulProduct& p) {
+  constexpr int64_t kCachedElements = 64 << 10;
+  if (p.cols < kPanelCols && p.depth < kPackSide) return p.rows > 32;
+  if (p.depth <= kCachedElements / p.cols) return p.rows > 8;
+  return p.rows > 4 || !ColumnMajor(p.b);
 }
 
 // Makes at least `blocks` blocks if the sizes allow.
@@ -104,10 +114,12 @@ Plan MakePlan(MatmulProduct p, int64_t blocks, bool bf16_dot, DType result) {
                               : panel_depth;
   const int64_t slab_depth = RoundUp(std::clamp<int64_t>(p.depth, 1, deepest), kPackSide);
   const OuterScales outer_scales(p);
+  const bool paired = bf16_dot && FitsBf16(p.a) && FitsBf16(p.b);
   return {p,
           outer_scales,
           transposed,
-          bf16_dot && FitsBf16(p.a) && FitsBf16(p.b),
+          paired,
+          !paired && CanStayUnpacked(p.b) && !RepaysPacking(p),
           BlockingFor(result),
           block,
           slab_depth,
@@ -155,7 +167,7 @@ class Task {
         float* const sums = SumsAt(col);
         AimLookahead(start, depth, col, ahead);
         if (depth == 0) std::fill_n(sums, rows_ * kPanelCols, 0.0F);
-        AddSlab(start, depth, col, ahead);
+        plan_.unpacked ? AddUnpacked(start, depth, col, ahead) : AddSlab(start, depth, col, ahead);
         if (!last) continue;
         LongSumsAt(col).Finish(product_.depth);
         Store(col, sums);
@@ -174,6 +186,13 @@ class Task {
   }
 
   void PackSlab(int64_t start, int64_t depth) {
+    const MatmulInput& a = product_.a;
+    if (plan_.unpacked && a.dtype == DType::kFloat32 && depth > 0) {  // It then needs no padding.
+      constexpr int64_t kSize = sizeof(float);
+      return MoveTile({reinterpret_cast<std::byte*>(slab_), plan_.slab_stride() * kSize, kSize},
+                      {a.Address(row_, start), a.row_stride, a.col_stride}, {rows_, depth}, kSize,
+                      Stores::kCached);
+    }
     Lookahead none;
     for (int64_t r = 0; r < rows_; r += kPackSide) {
       for (int64_t k = 0; k < depth; k += kPackSide) {
@@ -189,6 +208,7 @@ class Task {
   void AimLookahead(int64_t start, int64_t depth, int64_t col, Lookahead& ahead) const {
     const int64_t steps = CeilDiv(depth, kPackSide) * kPackSteps;
     if (ColumnMajor(product_.b)) {
+      if (plan_.unpacked) return;
       const int64_t next = col_ + col + kPanelCols;
       ahead = LookaheadOver(product_.b, start, next,
                             {depth, std::min(kPanelCols, product_.cols - next)}, steps);
@@ -222,6 +242,20 @@ class Task {
     }
   }
 
+  void AddUnpacked(int64_t start, int64_t depth, int64_t col, Lookahead& ahead) {
+    const MatmulInput& b = product_.b;
+    const LongSums sums = LongSumsAt(col);
+    for (int64_t k = 0; k < depth; k += kSlabMultiple) {
+      for (int64_t step = 0; step < kPackSteps; ++step) ahead.Step();
+      const int64_t terms = std::min(kSlabMultiple, depth - k);
+      MultiplyUnpacked({SumsAt(col), slab_ + k, plan_.slab_stride(), nullptr, rows_,
+                        std::min(kPanelCols, cols_ - col), terms,
+                        start + k > 0 && !sums.CarriesAfter(start + k), plan_.blocking.chunk_depth},
+                       {b.Address(start + k, col_ + col), b.row_stride, b.col_stride}, b.dtype);
+      if (start + k + terms < product_.depth) sums.Continue(start + k + terms);
+    }
+  }
+
   void Store(int64_t col, float* sums) {
     const int64_t first_col = col_ + col;
     const TileShape shape{rows_, std::min(kPanelCols, cols_ - col)};
@@ -235,14 +269,23 @@ class Task {
     }
     const int64_t size = ElementSize(args_.out_dtype);
     const auto* results = reinterpret_cast<const std::byte*>(sums);
+    int64_t pitch = kPanelCols;
     if (args_.out_dtype != DType::kFloat32) {
       static_assert(kMaxBlockRows * sizeof(BFloat16) <= kMaxPanelDepth * sizeof(float));
       auto* narrow = reinterpret_cast<std::byte*>(panel_);
-      ConvertRun(narrow, args_.out_dtype, results, DType::kFloat32, rows_ * kPanelCols);
+      if (shape.cols <= kPanelCols / 4) {  // Most of each row is padding, so they are joined first.
+        constexpr int64_t kSize = sizeof(float);
+        pitch = shape.cols;
+        auto* joined = narrow + kMaxBlockRows * kPanelCols / 4 * size;
+        MoveTile({joined, pitch * kSize, kSize}, {results, kPanelCols * kSize, kSize}, shape, kSize,
+                 Stores::kCached);
+        results = joined;
+      }
+      ConvertRun(narrow, args_.out_dtype, results, DType::kFloat32, rows_ * pitch);
       results = narrow;
     }
     const OutputTile out{product_.out, product_.out_row_stride, product_.out_col_stride};
-    MoveTile(out.From(row_, first_col), {results, kPanelCols * size, size}, shape, size,
+    MoveTile(out.From(row_, first_col), {results, pitch * size, size}, shape, size,
              Stores::kCached);
   }
 

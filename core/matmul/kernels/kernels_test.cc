@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "gtest/gtest.h"
@@ -125,6 +126,45 @@ TEST(BlockedMatmul, DecodesEveryCodeInSquaresOfWeights) {
         });
       }
     }
+  }
+}
+
+TEST(BlockedMatmul, GivesFewRowsTheBitsThatManyGet) {
+  std::mt19937 random(1);
+  const auto normal = [&](int64_t rows, int64_t cols, DType dtype) {
+    std::vector<float> values(rows * cols);
+    for (float& value : values) value = std::normal_distribution<float>()(random);
+    const Tensor floats = Ok(FromValues<float>(TestContext(), {rows, cols}, values));
+    return Ok(Cast(TestContext(), floats, dtype));
+  };
+  for (const auto& [depth, cols] : {std::pair{599, 117}, {5, 47}, {4131, 41}}) {
+    for (const DType dtype : {kFloat32, kBFloat16}) {
+      const Tensor a = normal(40, depth, dtype);
+      for (const Tensor& b :
+           {normal(depth, cols, dtype), Ok(normal(cols, depth, dtype).Transpose(0, 1))}) {
+        ForEachKernel([&](const Context& context) {
+          const Tensor all = Ok(Matmul(context, a, b));
+          for (const int64_t rows : {1, 2, 4, 7}) {
+            EXPECT_TRUE(Values(Ok(Matmul(context, Ok(a.Narrow(0, 0, rows)), b))) ==
+                        Values(Ok(all.Narrow(0, 0, rows))))
+                << rows << " rows, strides " << FormatInts(b.strides());
+          }
+        });
+      }
+    }
+  }
+}
+
+TEST(BlockedMatmul, MultipliesAStackOfMoreThanOneRun) {
+  std::mt19937 random(1);
+  const Tensor a = Ok(SmallIntegers({1100 * 2, 32}, kBFloat16, random).View({1100, 2, 32}));
+  const Tensor b = Ok(SmallIntegers({1100 * 3, 32}, kBFloat16, random).View({1100, 3, 32}));
+  const MxTensor mx = Ok(QuantizeMx(TestContext(), b));
+  const Tensor got = Ok(Matmul(TestContext(), a, Transposed(mx), kFloat32));
+  for (int64_t i = 0; i < 1100; i += 73) {
+    const Tensor wanted =
+        Ok(Matmul(Reference(), Ok(a.Select(0, i)), Transposed(Ok(b.Select(0, i))), kFloat32));
+    EXPECT_EQ(Values(Ok(got.Select(0, i))), Values(wanted)) << i;
   }
 }
 

@@ -277,21 +277,24 @@ void PackSquareImpl(const MatmulInput& input, int64_t row, int64_t col, TileShap
   const InputTile elements = input.paired() ? WidenPairs(source, shape, input.pairs, buffer)
                                             : Straighten(source, shape, kPackSide, size, buffer);
   ahead.Step();
+  if (size > 1) {
+    const auto widen = input.dtype == DType::kFloat32    ? &WidenRows<float>
+                       : input.dtype == DType::kBFloat16 ? &WidenRows<BFloat16>
+                                                         : &WidenRows<Float16>;
+    ahead.Step();
+    widen(elements, shape.rows, packed, stride, ahead);
+    return ahead.Step();
+  }
   SquareScales scales;
   const int largest_scale = GatherScales(input, row, col, shape, scales);
   ahead.Step();
   if (largest_scale > kLargestBoostedScale) {
     PackOneByOne(input, row, col, shape, packed, stride);  // NaN, or 2^120 and more.
-  } else if (size == 1) {
+  } else {
     const auto decode =
         input.dtype == DType::kFloat8E5M2 ? &DecodeRows<Float8E5M2> : &DecodeRows<Float8E4M3>;
     decode(elements, shape.rows, scales, packed, stride, ahead);
     ScaleSquareImpl(input, row, col, shape, packed, stride);
-  } else {
-    const auto widen = input.dtype == DType::kFloat32    ? &WidenRows<float>
-                       : input.dtype == DType::kBFloat16 ? &WidenRows<BFloat16>
-                                                         : &WidenRows<Float16>;
-    widen(elements, shape.rows, packed, stride, ahead);
   }
   ahead.Step();
 }

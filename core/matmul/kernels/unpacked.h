@@ -1,0 +1,21 @@
+// MultiplyPanel on a right operand where it lies. With few rows, or in a small product, packing it
+// would be most of the work. The terms are added in the same order, so no bit changes.
+
+#ifndef STRIDEWISE_CORE_MATMUL_KERNELS_UNPACKED_H_
+#define STRIDEWISE_CORE_MATMUL_KERNELS_UNPACKED_H_
+
+#include "stridewise/core/cpu/tile.h"
+#include "stridewise/core/matmul/kernels/args.h"
+#include "stridewise/core/matmul/kernels/panel.h"
+
+namespace stridewise::cpu {
+
+// Whether it is float32 or bfloat16, with packed rows or packed columns.
+bool CanStayUnpacked(const MatmulInput& b);
+
+// `b` takes the place of product.b, and is read only within the product's depth and columns.
+void MultiplyUnpacked(const PanelProduct& product, InputTile b, DType dtype);
+
+}  // namespace stridewise::cpu
+
+#endif  // STRIDEWISE_CORE_MATMUL_KERNELS_UNPACKED_H_
