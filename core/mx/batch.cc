@@ -275,9 +275,10 @@ absl::StatusOr<MxOperands> MxOperands::Requantizing(const MxTensor& rowwise,
 }
 
 bool RequantizesDirectly(const Context& context, const MxOptions& options, int64_t matrices) {
+  if (context.stream() == nullptr) return IsPlainMx(options);
   // The kernel measures only the matrices of its own call.
   const bool shares_amax = options.uses_amax() && !options.per_matrix;
-  return context.stream() != nullptr && (!shares_amax || matrices <= int64_t{kMatricesPerCall});
+  return !shares_amax || matrices <= int64_t{kMatricesPerCall};
 }
 
 absl::Status QuantizeMxBatch(const Context& context, absl::Span<const MxOperands> batch,

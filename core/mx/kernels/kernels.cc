@@ -1,6 +1,8 @@
 #include "stridewise/core/mx/kernels/kernels.h"
 
+#include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/mx/kernels/blocks.h"
@@ -38,6 +40,7 @@ void ListRows(Args& args, OperandList& operands) {
 }
 
 BlockFormat FormatOf(const QuantizeMxMatricesArgs& args) { return args.options.format(); }
+BlockFormat FormatOf(const RequantizeMxMatricesArgs& args) { return args.options.format(); }
 BlockFormat FormatOf(const DequantizeMxMatricesArgs& args) { return args.format; }
 BlockFormat FormatOf(const LargestMagnitudesArgs&) { return kMxFp8; }  // There are no forms.
 
@@ -47,18 +50,25 @@ void ListMatrices(Args& args, OperandList& operands) {
   for (auto& matrix : operands.CopyArray(args.matrices, args.count)) {
     const int64_t rows = matrix.rows;
     const int64_t cols = matrix.cols;
-    operands.Add(
-        matrix.values,
-        Reach(args.value_dtype).Along(rows, matrix.row_stride).Along(cols, matrix.col_stride));
+    if constexpr (requires { args.value_dtype; }) {
+      operands.Add(
+          matrix.values,
+          Reach(args.value_dtype).Along(rows, matrix.row_stride).Along(cols, matrix.col_stride));
+    }
     operands.Add(matrix.amax, Reach(DType::kFloat32));
     for (auto* form : {&matrix.rowwise, &matrix.columnwise}) {
       if (form->codes == nullptr) continue;
       const int64_t row_bytes = cols / format.elements_per_byte();
-      operands.Add(form->codes,
-                   Reach(1).Along(rows, form->row_stride).Along(row_bytes, form->col_stride));
-      operands.Add(form->scales, form == &matrix.rowwise
-                                     ? ReachOfScales(form->scale_map, rows, cols, format)
-                                     : ReachOfScales(form->scale_map, cols, rows, format));
+      // Requantizing only reads this form, though its pointers are not const.
+      const bool read = std::is_same_v<Args, RequantizeMxMatricesArgs> && form == &matrix.rowwise;
+      const auto add = [&](auto*& pointer, const Reach& reach) {
+        read ? operands.Add(const_cast<const std::byte*&>(pointer), reach)
+             : operands.Add(pointer, reach);
+      };
+      add(form->codes, Reach(1).Along(rows, form->row_stride).Along(row_bytes, form->col_stride));
+      add(form->scales, form == &matrix.rowwise
+                            ? ReachOfScales(form->scale_map, rows, cols, format)
+                            : ReachOfScales(form->scale_map, cols, rows, format));
       operands.Add(form->tensor_scale, Reach(DType::kFloat32));
     }
   }
@@ -92,7 +102,8 @@ constinit const Kernel<LargestMagnitudesArgs> kLargestMagnitudesKernel = {
     "largest_magnitudes", reference::LargestMagnitudes, NeverFails<cpu::LargestMagnitudes>,
     ListMatrices};
 constinit const Kernel<RequantizeMxMatricesArgs> kRequantizeMxMatricesKernel = {
-    .name = "requantize_mx_matrices"};
+    "requantize_mx_matrices", reference::RequantizeMxMatrices,
+    NeverFails<cpu::RequantizeMxMatrices>, ListMatrices};
 constinit const Kernel<RaggedMxArgs> kRaggedMxKernel = {.name = "ragged_mx",
                                                         .check = RequirePlainMx};
 

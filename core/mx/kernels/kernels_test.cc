@@ -166,6 +166,27 @@ TEST(BlockKernels, MatchTheReferenceAcrossStrips) {
   }
 }
 
+TEST(MxKernels, RequantizesAsThroughFloat32) {
+  for (const BlockFormat& format : {kMxFp8, kMxFp4, MxOptions{MxElement::kE5M2}.format()}) {
+    SCOPED_TRACE(DTypeName(format.data_type()));
+    // The strips of the lower rows have scales under which bfloat16 would lose bits.
+    std::vector<uint8_t> scales(70 * 35);
+    for (size_t i = 0; i < scales.size(); ++i) scales[i] = i % 5 + (i < 32 * 35 ? 16 : 4);
+    const MxTensor mx{RandomBits({70, 1120 / format.elements_per_byte()}, format.data_type()),
+                      Ok(FromBits(scales, kFloat8E8M0).View({70, 35})), MxDirection::kRowwise,
+                      MxScaleLayout::kCompact, format};
+    const MxOptions options = MxOptions::For(format);
+    const std::vector<Tensor> got = ExpectMatchesReference([&](const Context& context) {
+      const MxTensor result = Ok(RequantizeMx(context, mx, options));
+      return std::vector{result.data, result.scales};
+    });
+    const MxTensor wanted = Ok(QuantizeMx(TestContext(), Ok(DequantizeMx(TestContext(), mx)),
+                                          options, MxDirection::kColumnwise));
+    EXPECT_TRUE(StorageBytes(got[0]) == StorageBytes(wanted.data));
+    EXPECT_TRUE(StorageBytes(got[1]) == StorageBytes(wanted.scales));
+  }
+}
+
 TEST(MxKernels, QuantizesColumnsAcrossSlabs) {
   const std::vector<int16_t> bits = UnderEachLeader({0x0560, 0x3FE0, 0x7EE0, 0x7F80}, 0x7F80);
   const Tensor blocks = Ok(FromBits(bits, kBFloat16).View({-1, kMxBlockSize}));

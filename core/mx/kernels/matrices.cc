@@ -1,5 +1,6 @@
 #include "stridewise/core/mx/kernels/matrices.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -41,12 +42,15 @@ void QuantizeStrip(const QuantizeMxMatricesArgs& args, const QuantizeMxMatricesA
   std::byte scales[kStripCols];
   if (matrix.rowwise.codes != nullptr) {
     CodesOf(matrix.rowwise, strip, element)
-        .Fill(strip.stores, [&](OutputTile codes, Stores stores) {
-          ForEachRun(values, codes, strip.shape, element, [&](int64_t row, int64_t blocks) {
-            QuantizeMxRun(codes.at(row, 0), scales + row * blocks, values.at(row, 0),
-                          args.value_dtype, blocks, args.options, stores);
-          });
-        });
+        .Fill(
+            strip.stores,
+            [&](OutputTile codes, Stores stores) {
+              ForEachRun(values, codes, strip.shape, element, [&](int64_t row, int64_t blocks) {
+                QuantizeMxRun(codes.at(row, 0), scales + row * blocks, values.at(row, 0),
+                              args.value_dtype, blocks, args.options, stores);
+              });
+            },
+            /*joined=*/matrix.col_stride != ElementSize(args.value_dtype));
     TransferScales(matrix.rowwise, kRowwise, BlocksOf(strip, kRowwise), 1, scales);
   }
   if (matrix.columnwise.codes != nullptr) {
@@ -82,6 +86,52 @@ void DequantizeStrip(const DequantizeMxMatricesArgs& args,
       });
 }
 
+// The values of a strip go no further than the cache.
+constexpr int64_t kRequantizedBytes = 64 << 10;
+constexpr int64_t kRequantizedCols = kRequantizedBytes / kMxBlockSize / sizeof(BFloat16);
+
+// Whether bfloat16 holds every value under these scales. Under a small one, the least elements are
+// below its range.
+bool FitsBf16(const std::byte* scales, int64_t count) {
+  constexpr std::byte kLeast{16};
+  return std::count_if(scales, scales + count, [](std::byte scale) { return scale < kLeast; }) == 0;
+}
+
+void RequantizeStrip(const RequantizeMxMatricesArgs& args,
+                     const RequantizeMxMatricesArgs::Matrix& matrix, const Strip& strip) {
+  std::byte scales[kRequantizedCols];
+  const MxElement element = args.options.element;
+  const int64_t blocks = strip.shape.cols / kMxBlockSize;
+  const auto& [codes, row_stride, col_stride, all_scales, scale_map, unused] = matrix.rowwise;
+  const MxMatrixBytes<const std::byte> in{codes, row_stride, col_stride, all_scales, scale_map};
+  TransferScales(in, kRowwise, BlocksOf(strip, kRowwise), 1, scales);
+  const DType dtype =
+      FitsBf16(scales, strip.shape.rows * blocks) ? DType::kBFloat16 : DType::kFloat32;
+  const int64_t size = ElementSize(dtype);
+  const int64_t most = kRequantizedBytes / kMxBlockSize / size;
+
+  alignas(64) std::byte buffer[kRequantizedBytes];
+  for (int64_t col = 0; col < strip.shape.cols; col += most) {
+    const TileShape shape{strip.shape.rows, std::min(most, strip.shape.cols - col)};
+    const Rectangle part{strip.row, strip.col + col, shape};
+    const OutputTile values{buffer, shape.cols * size, size};
+    auto staged = CodesOf(in, part, element);
+    const InputTile from = staged.Read();
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      DequantizeMxRun(values.at(row, 0), dtype, from.at(row, 0),
+                      scales + row * blocks + col / kMxBlockSize, shape.cols / kMxBlockSize,
+                      element, Stores::kCached);
+    }
+    std::byte new_scales[kRequantizedCols];
+    CodesOf(matrix.columnwise, part, element).Fill(strip.stores, [&](OutputTile to, Stores stores) {
+      QuantizeMxColumns(to, new_scales, {buffer, values.row_stride, size}, dtype, shape,
+                        args.options, stores);
+    });
+    TransferScales(matrix.columnwise, kColumnwise, BlocksOf({part, strip.stores}, kColumnwise), 1,
+                   new_scales);
+  }
+}
+
 template <typename Args>
 void ForEachMxStrip(const Args& args, const CpuTuning& tuning, ThreadPool& pool,
                     void (*visit)(const Args&, const typename Args::Matrix&, const Strip&)) {
@@ -99,6 +149,19 @@ void ForEachMxStrip(const Args& args, const CpuTuning& tuning, ThreadPool& pool,
 void QuantizeMxMatrices(const QuantizeMxMatricesArgs& args, const CpuTuning& tuning,
                         ThreadPool& pool) {
   ForEachMxStrip(args, tuning, pool, &QuantizeStrip);
+}
+
+void RequantizeMxMatrices(const RequantizeMxMatricesArgs& args, const CpuTuning& tuning,
+                          ThreadPool& pool) {
+  // Codes are read where a quantization would read values of one byte.
+  const QuantizeMxMatricesArgs work{args.matrices, args.count, DType::kUInt8, args.options};
+  ForEachStrip(
+      work, tuning, pool,
+      [](const auto& matrix) {
+        const bool packed = matrix.rowwise.col_stride == 1 && matrix.columnwise.col_stride == 1;
+        return TileShape{kMxBlockSize, packed ? kRequantizedCols : kStagedCols};
+      },
+      [&](const auto& matrix, const Strip& strip) { RequantizeStrip(args, matrix, strip); });
 }
 
 void DequantizeMxMatrices(const DequantizeMxMatricesArgs& args, const CpuTuning& tuning,

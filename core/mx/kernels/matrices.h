@@ -12,6 +12,8 @@ namespace stridewise::cpu {
 
 void QuantizeMxMatrices(const QuantizeMxMatricesArgs& args, const CpuTuning& tuning,
                         ThreadPool& pool);
+void RequantizeMxMatrices(const RequantizeMxMatricesArgs& args, const CpuTuning& tuning,
+                          ThreadPool& pool);
 void DequantizeMxMatrices(const DequantizeMxMatricesArgs& args, const CpuTuning& tuning,
                           ThreadPool& pool);
 

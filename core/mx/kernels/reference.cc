@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "stridewise/core/kernel/reference.h"
@@ -173,6 +174,27 @@ void DequantizeMxMatrices(const DequantizeMxMatricesArgs& args) {
   };
   for (const auto& matrix : std::span(args.matrices, args.count)) {
     ForEachBlock(matrix, args.format, dequantize);
+  }
+}
+
+void RequantizeMxMatrices(const RequantizeMxMatricesArgs& args) {
+  for (QuantizeMxMatricesArgs::Matrix matrix : std::span(args.matrices, args.count)) {
+    std::vector<float> floats(matrix.rows * matrix.cols);
+    auto* values = reinterpret_cast<std::byte*>(floats.data());
+    matrix.values = values;
+    matrix.col_stride = sizeof(float);
+    matrix.row_stride = matrix.cols * matrix.col_stride;
+    const MxMatrixBytes<std::byte> in = std::exchange(matrix.rowwise, {});
+    const DequantizeMxMatricesArgs::Matrix first{
+        matrix.rows,
+        matrix.cols,
+        values,
+        matrix.row_stride,
+        matrix.col_stride,
+        {in.codes, in.row_stride, in.col_stride, in.scales, in.scale_map},
+        {}};
+    DequantizeMxMatrices({&first, 1, DType::kFloat32, args.options.format()});
+    QuantizeMxMatrices({&matrix, 1, DType::kFloat32, args.options});
   }
 }
 

@@ -10,6 +10,7 @@ namespace stridewise::reference {
 void QuantizeMx(const QuantizeMxArgs& args);
 void DequantizeMx(const DequantizeMxArgs& args);
 void QuantizeMxMatrices(const QuantizeMxMatricesArgs& args);
+void RequantizeMxMatrices(const RequantizeMxMatricesArgs& args);
 void DequantizeMxMatrices(const DequantizeMxMatricesArgs& args);
 void LargestMagnitudes(const LargestMagnitudesArgs& args);
 

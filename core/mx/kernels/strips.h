@@ -43,10 +43,10 @@ class PackedRows {
   }
 
   // Calls `write(tile, stores)` on packed rows, and copies them to the operand if they are a
-  // buffer.
+  // buffer. With `joined`, short rows always are, so that they follow on without gaps.
   template <typename Write>
-  void Fill(Stores stores, const Write& write) {
-    if (direct()) return write(tile_, stores);
+  void Fill(Stores stores, const Write& write, bool joined = false) {
+    if (direct() && !joined) return write(tile_, stores);
     write(Buffer<std::byte>(), Stores::kCached);
     MoveTile(tile_, Buffer<const std::byte>(), shape_, size_, stores);
   }
