@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs the pinned peers and the wheel, and times Stridewise beside them and beside memcpy.
 #
-#   tools/bench/compare.sh [--avx2] [--only SUITE...] [--threads N...] [--rounds N] [--output FOLDER]
+#   tools/bench/compare.sh [--avx2] [--only SUITE...] [--threads N...] [--rounds N] [--seed N]
+#                          [--output FOLDER]
 set -euo pipefail
 
 # Each library reads its own variable, as it loads.

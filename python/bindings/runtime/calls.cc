@@ -1,15 +1,26 @@
 #include "stridewise/python/bindings/runtime/calls.h"
 
 #include <iterator>
-#include <unordered_map>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "tsl/robin_map.h"
 
 namespace stridewise::python {
 
+namespace {
+
+// Of the address. An import looks up a dozen names, so the standard map's division would show.
+struct LiteralHash {
+  size_t operator()(const char* literal) const {
+    return reinterpret_cast<uintptr_t>(literal) * 0x9E3779B97F4A7C15 >> 32;
+  }
+};
+
+}  // namespace
+
 PyObject* Interned(const char* literal) {
-  static absl::NoDestructor<std::unordered_map<const char*, PyObject*>> names;
+  static absl::NoDestructor<tsl::robin_map<const char*, PyObject*, LiteralHash>> names;
   PyObject*& name = (*names)[literal];
   if (name == nullptr) name = OrRaise(PyUnicode_InternFromString(literal)).release().ptr();
   return name;

@@ -1,5 +1,7 @@
 import argparse
+import functools
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
@@ -11,6 +13,7 @@ from . import (
     block_formats,
     checkpoint,
     copies,
+    drawn,
     embedding,
     experts,
     flatten,
@@ -19,8 +22,9 @@ from . import (
     report,
     training,
 )
+from .contest import Row
 
-SUITES = {
+SUITES: dict[str, Callable[[int], Iterable[Row]]] = {
     module.__name__.rpartition(".")[2]: module.rows
     for module in (
         mx,
@@ -33,6 +37,7 @@ SUITES = {
         training,
         attention,
         checkpoint,
+        drawn,
     )
 }
 
@@ -45,12 +50,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, sw.get_num_threads()}))
     parser.add_argument("--rounds", type=int, default=7, help="of which the median counts")
+    parser.add_argument("--seed", type=int, default=0, help="of the drawn cases")
     parser.add_argument("--output", type=Path, help="a folder for peers.md and peers.svg")
     args = parser.parse_args()
     if min(args.rounds, *args.threads) < 1:
         parser.error("rounds and threads must be at least 1")
 
-    rows = []
+    SUITES["drawn"] = functools.partial(drawn.rows, seed=args.seed)
+    rows: list[Row] = []
     for suite in args.only:
         for threads in args.threads:
             print(f"{suite}, threads: {threads}", file=sys.stderr)
