@@ -73,6 +73,8 @@ def empty_codes(x: torch.Tensor, format: str, direction: str) -> list[torch.Tens
     if x.dim() < 2:
         raise ValueError(f"quantize: expected a matrix or a stack of them, not rank {x.dim()}")
     form = _geometry(format, direction)
+    if x.shape[-1] % form.columns_per_byte != 0:
+        raise ValueError(f"quantize: {format} packs pairs of columns, and there are {x.shape[-1]}")
     stack = x.shape[:-2]
     blocks = [
         1 if extent == _PROBE else (size + extent - 1) // extent

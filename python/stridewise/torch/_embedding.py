@@ -11,6 +11,7 @@ import stridewise as sw
 
 from .. import _core
 from .._typing import Pooling
+from ._tangents import refuse_tangents
 
 
 class EmbeddingBags(torch.nn.Module):
@@ -50,6 +51,7 @@ class EmbeddingBags(torch.nn.Module):
         per_sample_weights: torch.Tensor | None = None,
     ) -> torch.Tensor:
         """As EmbeddingTables.lookup. A bad index or offset is an error."""
+        refuse_tangents("embedding_lookup", per_sample_weights)
         maps = [getattr(self, name) for name in self.map_names]
         result: torch.Tensor = _lookup(
             self.weights,

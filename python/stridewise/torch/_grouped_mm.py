@@ -10,6 +10,7 @@ import stridewise as sw
 from .._typing import BlockFormat
 from . import _codes
 from ._quantized import Quantized
+from ._tangents import refuse_tangents
 
 
 class Factor(NamedTuple):
@@ -72,9 +73,9 @@ def grouped_mm(
     if out_dtype is None:
         dtype = (mat_a.carrier if isinstance(mat_a, Quantized) else mat_a).dtype
         out_dtype = dtype if dtype.itemsize > 1 else torch.bfloat16
-    result: torch.Tensor = _grouped_mm(
-        *_factor(mat_a, None), *_factor(mat_b, b_format), offs, out_dtype
-    )
+    left, right = _factor(mat_a, None), _factor(mat_b, b_format)
+    refuse_tangents("grouped_mm", left.values, right.values)
+    result: torch.Tensor = _grouped_mm(*left, *right, offs, out_dtype)
     return result
 
 

@@ -7,6 +7,7 @@ import torch
 
 from .._typing import BlockFormat, MxDirection, MxRounding
 from . import _codes
+from ._tangents import refuse_tangents
 
 
 class Quantized(NamedTuple):
@@ -64,6 +65,23 @@ class Quantized(NamedTuple):
             not self.transposed,
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The pickle module cannot load PyTorch's 8-bit floats.
+        return _from_bytes, (self.carrier, self.codes, self.format, self.direction, self.transposed)
+
+
+def _from_bytes(
+    carrier: torch.Tensor,
+    codes: Sequence[torch.Tensor],
+    format: str,
+    direction: str,
+    transposed: bool = False,
+) -> Quantized:
+    kinds = _codes.dtypes(format)
+    data, scales = _codes.as_typed(codes[0], kinds[0]), _codes.as_typed(codes[1], kinds[1])
+    tensor_scale = codes[2] if len(codes) > 2 else None
+    return Quantized(carrier, data, scales, tensor_scale, format, direction, transposed)
+
 
 def quantize(
     x: torch.Tensor,
@@ -73,14 +91,14 @@ def quantize(
     rounding: MxRounding = "rceil",
 ) -> Quantized:
     """As stridewise.quantize_mx. Each matrix of a stack is quantized by itself."""
-    carrier, data, scales, *rest = _quantize(x, format, direction, rounding)
-    kinds = _codes.dtypes(format)
-    data, scales = _codes.as_typed(data, kinds[0]), _codes.as_typed(scales, kinds[1])
-    return Quantized(carrier, data, scales, rest[0] if rest else None, format, direction)
+    refuse_tangents("quantize", x)
+    carrier, *codes = _quantize(x, format, direction, rounding)
+    return _from_bytes(carrier, codes, format, direction)
 
 
 def dequantize(x: Quantized, dtype: torch.dtype | None = None) -> torch.Tensor:
     """The values, by default in the dtype that they had."""
+    refuse_tangents("dequantize", x.carrier)
     values: torch.Tensor = _dequantize(
         x.carrier, x.codes, x.format, x.direction, dtype or x.carrier.dtype
     )

@@ -8,6 +8,7 @@ import torch
 import stridewise as sw
 
 from ._codes import as_bytes, as_typed
+from ._tangents import refuse_tangents
 
 
 def scaled_mm(
@@ -21,6 +22,7 @@ def scaled_mm(
 ) -> torch.Tensor:
     """As stridewise.scaled_mm. The bias has a gradient, and so do scales that are not of blocks."""
     operands = mat_a, mat_b, scale_a, scale_b
+    refuse_tangents("scaled_mm", *operands, bias)
     if torch.is_grad_enabled() and any(x.requires_grad and x.dtype.itemsize == 1 for x in operands):
         raise ValueError(_NO_GRADIENT)
     result: torch.Tensor = _scaled_mm(

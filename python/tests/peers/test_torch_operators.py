@@ -4,9 +4,11 @@ import copy
 import doctest
 import io
 import itertools
+import pickle
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.nn.functional import embedding_bag
 
 import stridewise as sw
@@ -122,6 +124,28 @@ def test_tokens_that_arrive_quantized_get_their_gradient():
     layer(received, offs).square().sum().backward()
     layer(x, offs).square().sum().backward()
     assert torch.equal(received.carrier.grad, x.grad)
+
+
+def test_a_tangent_is_refused_and_not_dropped():
+    a, b, *scales, bias = scaled_operands()
+    _, module, indices, offsets = bags()
+    calls = {
+        (4, 32): st.quantize,
+        (1, 4, 32): lambda x: st.grouped_mm(x, torch.ones(1, 32, 2)),
+        bias.shape: lambda x: st.scaled_mm(a, b, *scales, x),
+        (12,): lambda x: module(indices, offsets, x),
+    }
+    for shape, call in calls.items():
+        with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+            call(forward_ad.make_dual(torch.ones(shape), torch.ones(shape)))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_quantized_values_can_be_pickled(format):
+    q = st.quantize(torch.randn(3, 64), format).mT
+    for twin in pickle.loads(pickle.dumps(q)), copy.deepcopy(q):
+        assert twin.data.dtype == q.data.dtype
+        assert torch.equal(st.dequantize(twin), st.dequantize(q))
 
 
 def scaled_operands():
@@ -277,6 +301,7 @@ def test_a_layer_follows_autocast_and_takes_no_tokens():
     [
         (lambda: st.quantize(torch.ones(32)), "not rank 1"),
         (lambda: st.quantize(torch.ones(2, 33)), "32"),
+        (lambda: st.quantize(torch.ones(32, 3), "mxfp4", direction="columnwise"), "pairs"),
         (lambda: st.quantize(torch.ones(2, 32), "fp3"), "fp3"),
         (lambda: st.Experts(2, 32, 8)(torch.ones(3, 64), ends(1, 3)), "summed sizes differ"),
         (lambda: st.Experts(2, 32, 8)(torch.ones(3, 32), ends(1, 4)), "offs"),
