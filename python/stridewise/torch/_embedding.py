@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 import stridewise as sw
 
@@ -38,11 +39,11 @@ class EmbeddingBags(torch.nn.Module):
                 **_core._table_options(tables),
             }
         )
-        self.register_buffer("weights", torch.from_dlpack(tables.buffer))
+        self.register_buffer("weights", from_dlpack(tables.buffer))
         maps = _core._index_remapping(tables)
         self.map_names = [f"index_remapping_{table}" for table in range(len(maps))]
         for name, rows in zip(self.map_names, maps, strict=True):
-            self.register_buffer(name, torch.from_dlpack(rows))
+            self.register_buffer(name, from_dlpack(rows))
 
     def forward(
         self,
@@ -139,7 +140,7 @@ def _lookup_backward(
     starts = [*_tables(weights, (), keywords).offsets, weights.numel()]
     result = indices.new_zeros(indices.shape, dtype=torch.float32)
     batch = gradient.shape[0]
-    for feature, pooled in enumerate(gradient.float().split(dims, dim=1) if batch else ()):
+    for feature, pooled in enumerate(torch.split(gradient.float(), dims, dim=1) if batch else ()):
         table = keywords["feature_table_map"][feature]
         alone = {name: [keywords[name][table]] for name in ("shapes", "bits", "names")}
         own = _tables(

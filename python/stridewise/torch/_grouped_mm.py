@@ -133,7 +133,7 @@ def _save(ctx: Any, inputs: Sequence[Any], output: torch.Tensor) -> None:
     ctx.forms = [f._replace(values=f.values if f.codes else None, codes=()) for f in factors]
     saved = [offs]
     for factor, needed in zip(factors, reversed(ctx.wanted), strict=True):
-        tensors = factor.codes or [factor.values]
+        tensors: Sequence[torch.Tensor | None] = factor.codes or (factor.values,)
         saved += [tensor if needed else None for tensor in tensors]
     ctx.save_for_backward(*saved)
 
