@@ -176,7 +176,7 @@ def embedding_bags(draw: Draw) -> Case:
     table = draw.tensor((max(draw.elements // dim, 2), dim), torch.float32, "dense")
     indices = torch.randint(len(table), (bags * length,))
     offsets = torch.arange(bags + 1) * length
-    bits = draw.choice([32, 8, 4])
+    bits: Any = draw.choice([32, 8, 4])
     operators, options = torch.ops.quantized, {"include_last_offset": True}
     if bits == 32:
         tables, lookup = (
