@@ -72,7 +72,7 @@ def test_only_a_named_device_makes_a_producer_move_its_memory():
         def __dlpack_device__(self):
             return (2, 0)
 
-        def __dlpack__(self, *, max_version=None, dl_device=None, copy=None):
+        def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
             if dl_device != (1, 0) or copy is False:
                 raise BufferError("on a GPU")
             return np.ones(2).__dlpack__(max_version=max_version)
