@@ -6,6 +6,7 @@ Edit and build nothing in the checkout meanwhile. docs/evidence.md explains the 
 """
 
 import argparse
+import functools
 import os
 import random
 import re
@@ -18,6 +19,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 from reach import Reach, corpus_of, name_of
 from rebuild import ROOT, Commands, DoesNotCompile, EditedBuild, bazel
@@ -28,6 +30,8 @@ LIBFUZZER_PROPERTIES = 2
 LIBFUZZER_SECONDS = 3
 
 MOST_BYTES = 3 << 30
+
+PROPERTY_TESTS = "attr(args, '--runs=', kind(cc_test, //proptest/properties:all + //tools/cli/...))"
 
 # The sources that a property can reach. A change to another header would rebuild most of the tree.
 SOURCES = re.compile(r"(core|cuda/(kernels|runtime))/.*(\.cc|\.cu|\.cuh|-inl\.h)")
@@ -108,14 +112,16 @@ def shuffled_mutants(prefix: str, seed: int) -> list[Mutant]:
     return mutants
 
 
-def fails(program: Path, *arguments: str, seconds: int) -> bool:
+def fails(program: Path, *arguments: str, seconds: int, on_executor: bool = False) -> bool:
     """Whether it fails, takes more processor time than that, is stuck, or eats the memory."""
     with (
         tempfile.TemporaryDirectory(prefix="stridewise-run-") as folder,
         subprocess.Popen(
             [program, *arguments],
             cwd=folder,
-            env=os.environ | {"TMPDIR": folder, "ASAN_OPTIONS": "symbolize=0"},
+            env=os.environ
+            | {"TMPDIR": folder, "ASAN_OPTIONS": "symbolize=0"}
+            | {"STRIDEWISE_ON_EXECUTOR": str(int(on_executor))},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         ) as process,
@@ -134,9 +140,12 @@ class Judge:
     """Builds the properties of the library, which must pass, and finds out what each reaches."""
 
     def __init__(self, pool: Executor) -> None:
-        rules = bazel("query", "--output=build", "kind(cc_test, //proptest/properties:all)")
-        tests = re.findall(r'name = "(\w+)_test".*?"(--runs=\d+)"', rules, re.DOTALL)
-        runs = {f"//proptest/properties:{name}": flag for name, flag in tests}
+        rules = ElementTree.fromstring(bazel("query", "--output=xml", PROPERTY_TESTS))
+        runs = {
+            rule.attrib["name"].removesuffix("_test"): flag.attrib["value"]
+            for rule in rules
+            for flag in rule.findall("list[@name='args']/string")
+        }
         self._runs = {
             label: flag
             for label, flag in runs.items()
@@ -165,7 +174,7 @@ class Judge:
                             return f"{check} {name_of(label)}"
             except DoesNotCompile:
                 return None
-        return "SURVIVED"
+        return "SURVIVED" if self._reach.runs(mutant.path, mutant.line(text)) else "SURVIVED unreached"
 
     def _corpus_fails(self, build: EditedBuild, label: str) -> bool:
         test = build.program(f"{name_of(label)}_test", ["-O1"])
@@ -183,12 +192,14 @@ class Judge:
         for number, tape in enumerate(tapes):
             (seeds / str(number)).write_bytes(bytes.fromhex(tape))
         flags = ["-seed=1", f"-exact_artifact_path={finding}", str(seeds)]
-        fails(fuzzer, *flags, seconds=LIBFUZZER_SECONDS)
+        # A property draws the CUDA kernels only once in 32 times, unless it is told otherwise.
+        run = functools.partial(fails, on_executor=build.edits("cuda/"))
+        run(fuzzer, *flags, seconds=LIBFUZZER_SECONDS)
         if not finding.exists():
             return False
-        if fails(self._commands.program(fuzzer.name), str(finding), seconds=10):
+        if run(self._commands.program(fuzzer.name), str(finding), seconds=10):
             raise SystemExit(f"{label} fails without a mutant: {finding.read_bytes().hex()}")
-        return fails(fuzzer, str(finding), seconds=10)
+        return run(fuzzer, str(finding), seconds=10)
 
 
 def main() -> None:

@@ -63,6 +63,9 @@ class Reach:
                     self._lines[source[1]].setdefault(label, set()).update(lines)
                     self._folders[label][os.path.dirname(source[1])] += len(lines)
 
+    def runs(self, path: str, line: int) -> bool:
+        return any(line in lines for lines in self._lines.get(path, {}).values())
+
     def likeliest_first(self, path: str, line: int) -> list[str]:
         """Those that run the line, or else its file or its folder. The most specialised lead."""
         folder = os.path.dirname(path)

@@ -83,6 +83,9 @@ class EditedBuild:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
 
+    def edits(self, folder: str) -> bool:
+        return any(path.startswith(folder) for path in self._edited)
+
     def program(self, name: str, flags: Sequence[str] = ()) -> Path:
         """Links the cc_binary or cc_test of that name. `flags` are for the C++ that is compiled."""
         program = self._scratch / name
