@@ -1,8 +1,6 @@
 """Properties, for any project. See docs/properties.md."""
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools/build:defs.bzl", "sw_library")
-load(":engines.bzl", "IS_MAIN", "engine_targets", "replay_defines")
+load(":engines.bzl", "engine_targets", "library", "replay_defines")
 
 def sw_property(name, deps = [], srcs = None, runs = 1000, corpus = None, expect_failure = False, tags = [], **kwargs):
     """Builds the properties that the sources declare with SW_PROPERTY.
@@ -23,9 +21,6 @@ def sw_property(name, deps = [], srcs = None, runs = 1000, corpus = None, expect
       **kwargs: passed to the cc_library of `srcs`, such as copts, data or testonly.
     """
     implied = [Label("//proptest:property"), Label("@abseil-cpp//absl/status")]
-
-    # sw_library brings this repository's precompiled headers and include paths.
-    library = sw_library if IS_MAIN else cc_library
     library(
         name = name,
         srcs = srcs or [name + ".cc"],

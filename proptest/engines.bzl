@@ -1,15 +1,19 @@
 """The targets that run one library of claims under RapidCheck and under libFuzzer."""
 
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_test")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load("//tools/build:defs.bzl", "sw_library")
 load("//tools/build:fuzzing.bzl", "fuzzer_binary")
 
 # Whether Stridewise is the main repository, and not a dependency.
-IS_MAIN = Label("//proptest").workspace_name == ""
+_IS_MAIN = Label("//proptest").workspace_name == ""
+
+# sw_library brings this repository's precompiled headers and include paths.
+library = sw_library if _IS_MAIN else cc_library
 
 def replay_defines(prefix, name):
     """Defines PREFIX_BAZEL and PREFIX_TARGET, from which a failure's replay command is made."""
     return [
-        '%s_BAZEL=\\"%s\\"' % (prefix, "./bazelw" if IS_MAIN else "bazel"),
+        '%s_BAZEL=\\"%s\\"' % (prefix, "./bazelw" if _IS_MAIN else "bazel"),
         '%s_TARGET=\\"//%s:%s\\"' % (prefix, native.package_name(), name),
     ]
 

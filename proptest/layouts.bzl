@@ -1,7 +1,6 @@
 """The layout checker, for any project. See docs/checking-kernels.md."""
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
-load(":engines.bzl", "engine_targets", "replay_defines")
+load(":engines.bzl", "engine_targets", "library", "replay_defines")
 
 def sw_layout_check(name, srcs, deps = [], runs = 500, corpus = None, tags = [], **kwargs):
     """Checks the kernels that `srcs` describe with SW_LAYOUT_KERNEL.
@@ -19,7 +18,7 @@ def sw_layout_check(name, srcs, deps = [], runs = 500, corpus = None, tags = [],
       tags: for every target.
       **kwargs: passed to the cc_library of `srcs`, such as copts.
     """
-    cc_library(
+    library(
         name = name,
         srcs = srcs,
         linkstatic = True,

@@ -23,7 +23,6 @@ sw_library(
     # It only starts programs and reads their output, and every campaign waits for it to be built.
     copts = UNOPTIMISED,
     local_defines = ['SW_FUZZ_PACKAGE=\\"%s//fuzz\\"' % ("" if repository_name() == "@" else "@stridewise")],
-    precompiled = "test",
     visibility = ["//fuzz:__pkg__"],
     deps = [
         "//core/base:status",

@@ -6,14 +6,11 @@ load(":layers.bzl", "layers_above")
 # Bazel's own toolchain defines _FORTIFY_SOURCE, of which some C libraries warn without optimisation.
 UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 
-# The precompiled headers serve as well without optimisation or sanitizers, but clang would refuse them.
-_ANY_PRECOMPILED = ["-Xclang", "-fno-validate-pch"]
-
 _UNCHECKED = Label("//tools/build:unchecked_headers.txt")
 _UNCOUNTED = Label("//tools/build:uncounted_functions.txt")
 
 _COLD = select({
-    Label("//tools/build:sanitized"): UNOPTIMISED + _ANY_PRECOMPILED + [
+    Label("//tools/build:sanitized"): UNOPTIMISED + [
         "-fsanitize-coverage-ignorelist=$(execpath %s)" % _UNCOUNTED,
         "-Wno-unused-command-line-argument",  # Under --config=asan, which counts nothing.
     ],
@@ -27,7 +24,7 @@ def _in_fuzzers(values):
 
 def _fuzzing_copts(harness, parses):
     if harness:
-        return ["-fno-sanitize=all", "-O2"] + _ANY_PRECOMPILED
+        return ["-fno-sanitize=all", "-O2"]
 
     # libFuzzer looks in its input for the values that a program compares. A property's choices are
     # bytes modulo a range, so they are never there, and reporting them takes a third of the time.

@@ -24,7 +24,8 @@ _COPTS = _SANITIZE + [
 ]
 
 # Bazel's own toolchain links with `clang`, which would leave out UBSan's C++ runtime.
-_LINKOPTS = _SANITIZE + ["--driver-mode=g++"]
+# Merging equal strings would take a fifth of the link.
+_LINKOPTS = _SANITIZE + ["--driver-mode=g++", "-Wl,-O0"]
 
 _COPT = "//command_line_option:copt"
 _LINKOPT = "//command_line_option:linkopt"

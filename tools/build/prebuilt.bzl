@@ -122,29 +122,40 @@ _prebuilt_abseil = repository_rule(
 
 _COMMON_HEADERS = [
     "algorithm",
+    "atomic",
+    "cmath",
     "filesystem",
+    "fstream",
     "functional",
+    "immintrin.h",
     "map",
     "memory",
     "mutex",
+    "numeric",
+    "set",
+    "span",
     "sstream",
     "thread",
     "vector",
     "absl/container/inlined_vector.h",
+    "absl/functional/any_invocable.h",
+    "absl/functional/function_ref.h",
     "absl/status/statusor.h",
     "absl/strings/str_cat.h",
     "absl/strings/str_format.h",
     "absl/strings/str_join.h",
+    "absl/strings/str_split.h",
+    "absl/time/time.h",
 ]
 
-_INTERPRETER_HEADERS = ["atomic", "cmath", "immintrin.h", "list", "span", "unordered_map"]
+_INTERPRETER_HEADERS = ["list", "unordered_map"]
 
 def _precompiled_impl(ctx):
     layering = ["-fmodules-strict-decluse"]
     test_headers = ["gmock/gmock.h", "gtest/gtest.h"]
     variants = {
         "interpreter": (_INTERPRETER_HEADERS, layering + ["-O2", "-march=x86-64-v3", "-ffp-contract=off", "-fno-math-errno"]),
-        "library": ([], layering),
+        "library": (["nlohmann/json.hpp"], layering),
         "python": ([], layering + ["-Os", "-fvisibility=hidden"]),
         "test": (test_headers, layering + ["-O0"]),
         "tidy": (test_headers, ["-w", "-fdelayed-template-parsing"]),

@@ -112,6 +112,7 @@ def _prebuilt_toolchain_impl(ctx):
             "-L%s/lib" % prefix,
             "-Wl,-rpath,%s/lib" % prefix,
             "-Wl,-z,relro,-z,now",
+            "-Wl,--threads=1",  # Bazel keeps every core busy already.
         ],
         tool_paths = {role: "%s/bin/%s" % (prefix, tool) for role, tool in _TOOLS.items()},
     ))

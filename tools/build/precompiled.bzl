@@ -53,7 +53,8 @@ def _precompiled_header_impl(ctx):
     )
     return [
         DefaultInfo(files = depset([output])),
-        platform_common.TemplateVariableInfo({"PRECOMPILED": "-include-pch " + output.path}),
+        # The headers serve as well without optimisation or sanitizers, but clang would refuse them.
+        platform_common.TemplateVariableInfo({"PRECOMPILED": "-Xclang -fno-validate-pch -include-pch " + output.path}),
     ]
 
 precompiled_header = rule(

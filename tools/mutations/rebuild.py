@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 INCLUDE = re.compile(r'^#include "stridewise/(.*?)"', re.MULTILINE)
 
 # Bazel has checked the layering and the warnings, and its module maps work only in its sandbox.
-QUICKER = ["-w", "-Xclang", "-fno-validate-pch"]
+QUICKER = ["-w"]
 if "avx512f" not in Path("/proc/cpuinfo").read_text():
     QUICKER.append("-DHWY_BROKEN_TARGETS=0x1FF")  # All above AVX2, which could not run.
 
