@@ -75,7 +75,9 @@ std::vector<Variable> RecordAll(Function function, std::vector<Value> results) {
 }
 
 Variable Record(Function function, Value result) {
-  return RecordAll(std::move(function), {std::move(result)})[0];
+  std::vector<Value> results;
+  results.push_back(std::move(result));  // A list in braces would keep a second handle.
+  return std::move(RecordAll(std::move(function), std::move(results))[0]);
 }
 
 Variable Identity(const Variable& x) {

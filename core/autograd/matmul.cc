@@ -156,6 +156,7 @@ absl::StatusOr<Variable> Matmul(const Context& context, const Factor& a, const F
   SW_ASSIGN_OR_RETURN(const MatmulOperand left, OperandOf(a), "matmul: a");
   SW_ASSIGN_OR_RETURN(const MatmulOperand right, OperandOf(b), "matmul: b");
   SW_ASSIGN_OR_RETURN(Tensor y, Matmul(context, left, right, dtype));
+  if (!a.variable.requires_grad() && !b.variable.requires_grad()) return Variable(std::move(y));
   const auto backward = [a_form = Form(a), b_form = Form(b)](const BackwardCall& call) {
     return ProductBackward(call, a_form, b_form,
                            [&](const MatmulOperand& p, const MatmulOperand& q) {

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "stridewise/core/autograd/function.h"
 #include "stridewise/core/autograd/node.h"
 #include "stridewise/core/autograd/variable_state.h"
@@ -25,12 +26,23 @@ using internal::PassThrough;
 using internal::TensorsOf;
 using internal::VariableState;
 
-absl::StatusOr<Variable> RecordTensor(Function function, absl::StatusOr<Tensor> result) {
+// Records a result in new memory. One that is a constant needs no Function, whose allocations would
+// be a good part of a small call.
+template <typename... Inputs>
+absl::StatusOr<Variable> RecordNew(absl::StatusOr<Tensor> result,
+                                   absl::FunctionRef<Function()> describe,
+                                   const Inputs&... inputs) {
   if (!result.ok()) return result.status();
-  if (std::ranges::any_of(function.inputs, &Variable::requires_grad)) {
-    SW_RETURN_IF_ERROR(internal::CheckDifferentiable(function.name, result->dtype()));
-  }
+  if (!(inputs.requires_grad() || ...)) return Variable(*std::move(result));
+  Function function = describe();
+  SW_RETURN_IF_ERROR(internal::CheckDifferentiable(function.name, result->dtype()));
   return Record(std::move(function), *std::move(result));
+}
+
+// For a copy of `src`, through which the gradient passes unchanged.
+absl::StatusOr<Variable> RecordCopy(const char* name, const Variable& src,
+                                    absl::StatusOr<Tensor> copy) {
+  return RecordNew(std::move(copy), [&] { return Function{name, {src}, PassThrough}; }, src);
 }
 
 absl::StatusOr<Gradients> AddBackward(const BackwardCall& call) {
@@ -68,22 +80,29 @@ internal::BackwardFunction JoinBackward(const std::vector<Tensor>& tensors, int6
 }  // namespace
 
 absl::StatusOr<Variable> Add(const Context& context, const Variable& a, const Variable& b) {
-  SW_ASSIGN_OR_RETURN(const std::vector<Tensor> terms, TensorsOf("add", {a, b}));
-  return RecordTensor({"add", {a, b}, AddBackward}, Add(context, terms[0], terms[1]));
+  SW_RETURN_IF_ERROR(CheckIsTensor("add", a));
+  SW_RETURN_IF_ERROR(CheckIsTensor("add", b));
+  const auto describe = [&] { return Function{"add", {a, b}, AddBackward}; };
+  return RecordNew(Add(context, a.tensor(), b.tensor()), describe, a, b);
 }
 
 absl::StatusOr<Variable> Mul(const Context& context, const Variable& a, const Variable& b) {
-  SW_ASSIGN_OR_RETURN(const std::vector<Tensor> factors, TensorsOf("mul", {a, b}));
-  Function function{"mul", {a, b}, MulBackward};
-  if (b.requires_grad()) function.saved.emplace_back("a", a.value());
-  if (a.requires_grad()) function.saved.emplace_back("b", b.value());
-  return RecordTensor(std::move(function), Mul(context, factors[0], factors[1]));
+  SW_RETURN_IF_ERROR(CheckIsTensor("mul", a));
+  SW_RETURN_IF_ERROR(CheckIsTensor("mul", b));
+  const auto describe = [&] {
+    Function function{"mul", {a, b}, MulBackward};
+    if (b.requires_grad()) function.saved.emplace_back("a", a.value());
+    if (a.requires_grad()) function.saved.emplace_back("b", b.value());
+    return function;
+  };
+  return RecordNew(Mul(context, a.tensor(), b.tensor()), describe, a, b);
 }
 
 absl::StatusOr<Variable> Sum(const Context& context, const Variable& src, IntSpan dims,
                              bool keep_dims) {
   SW_RETURN_IF_ERROR(CheckIsTensor("sum", src));
   SW_ASSIGN_OR_RETURN(Tensor total, Sum(context, src.tensor(), dims, keep_dims));
+  if (!src.requires_grad()) return Variable(std::move(total));
   const IntVector sizes(src.tensor().sizes().begin(), src.tensor().sizes().end());
   IntVector kept = sizes;
   for (int64_t d = 0; d < std::ssize(sizes); ++d) {
@@ -100,18 +119,18 @@ absl::StatusOr<Variable> Sum(const Context& context, const Variable& src, IntSpa
 
 absl::StatusOr<Variable> Clone(const Context& context, const Variable& src) {
   SW_RETURN_IF_ERROR(CheckIsTensor("clone", src));
-  return RecordTensor({"clone", {src}, PassThrough}, Clone(context, src.tensor()));
+  return RecordCopy("clone", src, Clone(context, src.tensor()));
 }
 
 absl::StatusOr<Variable> Cast(const Context& context, const Variable& src, DType dtype) {
   SW_RETURN_IF_ERROR(CheckIsTensor("cast", src));
-  return RecordTensor({"cast", {src}, PassThrough}, Cast(context, src.tensor(), dtype));
+  return RecordCopy("cast", src, Cast(context, src.tensor(), dtype));
 }
 
 absl::StatusOr<Variable> Contiguous(const Context& context, const Variable& src) {
   SW_RETURN_IF_ERROR(CheckIsTensor("contiguous", src));
   if (src.tensor().IsContiguous()) return src;
-  return RecordTensor({"contiguous", {src}, PassThrough}, Contiguous(context, src.tensor()));
+  return RecordCopy("contiguous", src, Contiguous(context, src.tensor()));
 }
 
 absl::StatusOr<Variable> Reshape(const Context& context, const Variable& src, IntSpan sizes) {
@@ -126,6 +145,7 @@ absl::StatusOr<Variable> Cat(const Context& context, absl::Span<const Variable> 
                              int64_t dim) {
   SW_ASSIGN_OR_RETURN(const std::vector<Tensor> parts, TensorsOf("cat", tensors));
   SW_ASSIGN_OR_RETURN(Tensor joined, Cat(context, parts, dim));
+  if (std::ranges::none_of(tensors, &Variable::requires_grad)) return Variable(std::move(joined));
   // Tensors of sizes (0) join anything, and alone they join along any dimension.
   dim = WrapDim("cat", dim, joined.rank()).value_or(0);
   std::vector<int64_t> lengths;

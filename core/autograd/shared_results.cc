@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <variant>
 #include <vector>
 
 #include "stridewise/core/autograd/node.h"
@@ -13,6 +14,14 @@ namespace stridewise::autograd::internal {
 namespace {
 
 using stridewise::internal::AddressRange;
+
+// Whether it is the only handle to memory that no other library has, as most results are.
+bool IsAlone(const Value& result) {
+  const auto* tensor = std::get_if<Tensor>(&result);
+  if (tensor == nullptr || tensor->alias().use_count() != 1) return false;
+  const Storage storage = tensor->storage();
+  return storage.alias_count() == 1 && !storage.shared();
+}
 
 void JoinByAddress(absl::Span<const Variable> inputs, absl::Span<const Value> results,
                    absl::Span<size_t> sharers) {
@@ -50,6 +59,7 @@ void JoinByAddress(absl::Span<const Variable> inputs, absl::Span<const Value> re
 
 absl::InlinedVector<size_t, 1> FirstSharers(absl::Span<const Variable> inputs,
                                             absl::Span<const Value> results) {
+  if (results.size() == 1 && IsAlone(results[0])) return {inputs.size()};
   std::map<Storage, size_t> input_on;
   for (size_t i = 0; i < inputs.size(); ++i) {
     for (const Tensor& buffer : BuffersOf(inputs[i].value())) input_on.emplace(buffer.storage(), i);

@@ -6,7 +6,7 @@
 //   estimate.result.placements;  // {Shard(1)}
 //
 // The operands are built with their real local strides, and the operation's layout rules are
-// applied to the shards of every device. Figures are those of the first, whose shards are largest.
+// applied to the shards of every device. Figures are those of the busiest.
 
 #ifndef STRIDEWISE_CORE_COST_ESTIMATE_H_
 #define STRIDEWISE_CORE_COST_ESTIMATE_H_

@@ -1,5 +1,5 @@
-// Compiled once and not for each SIMD target: there are 56 loops, and none is limited by arithmetic
-// in a way that matters to ML code.
+// Compiled once and not for each SIMD target: there are 56 loops. convert.cc has the few that
+// matter to ML code.
 
 #include <cstddef>
 #include <cstdint>

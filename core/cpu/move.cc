@@ -74,8 +74,10 @@ void CopyShortRows(OutputTile dst, InputTile src, int64_t rows, int64_t bytes) {
 
 void CopyRows(OutputTile dst, InputTile src, int64_t rows, int64_t bytes, Stores stores) {
   const hn::ScalableTag<uint8_t> d;
-  if (stores == Stores::kCached && bytes >= 4 && bytes <= 64) {
-    const auto copy = bytes >= 32   ? CopyShortRows<32>
+  if (stores == Stores::kCached && bytes >= 4 && bytes <= 256) {
+    const auto copy = bytes > 128   ? CopyShortRows<128>
+                      : bytes > 64  ? CopyShortRows<64>
+                      : bytes >= 32 ? CopyShortRows<32>
                       : bytes >= 16 ? CopyShortRows<16>
                       : bytes >= 8  ? CopyShortRows<8>
                                     : CopyShortRows<4>;
@@ -91,11 +93,11 @@ void CopyRows(OutputTile dst, InputTile src, int64_t rows, int64_t bytes, Stores
         __builtin_prefetch(src.at(row + kRowsAhead, 0) + i);
       }
     }
-    if (bytes < kVectorBytes || (stores == Stores::kCached && bytes > 8 * kVectorBytes)) {
+    if (bytes < kVectorBytes || stores == Stores::kCached) {
       std::memcpy(dst.at(row, 0), from, bytes);
     } else {
       WriteRow(dst.at(row, 0), bytes, 1, stores, [&](int64_t i) HWY_ATTR {
-        if (stores == Stores::kStreaming && bytes >= kLongRowBytes) prefetcher.After(from + i);
+        if (bytes >= kLongRowBytes) prefetcher.After(from + i);
         return LoadBytes(d, from + i);
       });
     }

@@ -38,6 +38,7 @@ sw_library(
         "//core/mx",
         "//core/ops",
         "//core/tensor",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -21,6 +21,7 @@ namespace stridewise {
 //  - `a` is row-major and `b` column-major, without overlap, and each row of `a` and column of `b`
 //    starts on a multiple of 16 bytes. An empty operand is exempt.
 //  - MX blocks run along K, and their scales are swizzled and contiguous.
+// NVFP4 counts as MX here. Unimplemented for FP8 blocks, whose rules for scales are not known.
 absl::Status CheckGpuScaledMm(const MatmulOperand& a, const MatmulOperand& b);
 
 }  // namespace stridewise

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/base/wide_float.h"
 #include "stridewise/core/matmul/kernels/kernels.h"
@@ -155,14 +155,14 @@ absl::Status Products::AddEach(const Tensor& out, const MatmulOperand& a, const 
 }
 
 absl::Status Products::Run(const MatmulEpilogue& epilogue) {
-  const std::vector<ReadPin> reads = std::exchange(pins_, {});
-  const std::vector<Tensor> outputs = std::exchange(outputs_, {});
-  std::vector<MatmulProduct> products = std::exchange(products_, {});
+  [[maybe_unused]] const auto reads = std::exchange(pins_, {});
+  const auto outputs = std::exchange(outputs_, {});
+  auto products = std::exchange(products_, {});
   if (products.empty()) return absl::OkStatus();
 
-  std::vector<WritePin> writes;
+  absl::InlinedVector<WritePin, 1> writes;
   writes.reserve(outputs.size());
-  auto product = products.begin();
+  MatmulProduct* product = products.data();
   for (const Tensor& out : outputs) {
     SW_ASSIGN_OR_RETURN(WritePin pin, out.PinWrite(context_.stream()), "out");
     const int64_t count = out.rank() == 3 ? out.sizes()[0] : 1;

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "stridewise/core/base/dtype.h"
@@ -61,9 +61,10 @@ class Products {
 
  private:
   const Context& context_;
-  std::vector<MatmulProduct> products_;
-  std::vector<Tensor> outputs_;  // Each is the matrix of one product, or a stack for several.
-  std::vector<ReadPin> pins_;
+  // One product of plain matrices allocates nothing.
+  absl::InlinedVector<MatmulProduct, 1> products_;
+  absl::InlinedVector<Tensor, 1> outputs_;  // Each is one product's matrix, or a stack for several.
+  absl::InlinedVector<ReadPin, 2> pins_;
 };
 
 }  // namespace stridewise::internal

@@ -32,20 +32,31 @@ absl::StatusOr<DType> ResultType(const Tensor& a, const Tensor& b) {
   return InvalidArgument(a.dtype(), " and ", b.dtype(), " do not mix");
 }
 
-// `operand` broadcast to the sizes of `out`, and copied if a write to `out` could change it before
-// it is read.
+// `operand`, or a copy of it if a write to `out` could change it before it is read.
 absl::StatusOr<Tensor> SafeOperand(const Context& context, const Tensor& out,
                                    const Tensor& operand) {
-  absl::StatusOr<Tensor> broadcast = operand.Expand(out.sizes());
+  const absl::StatusOr<Layout> broadcast = Expand(operand.layout(), out.sizes());
   if (!broadcast.ok()) {
     return InvalidArgument("sizes ", FormatInts(operand.sizes()),
                            " do not broadcast to the output's ", FormatInts(out.sizes()));
   }
   const bool in_place = out.address() == operand.address() && out.dtype() == operand.dtype() &&
                         out.strides() == broadcast->strides();
-  if (in_place || MemoryOverlap(out, operand) == Overlap::kNo) return broadcast;
-  SW_ASSIGN_OR_RETURN(const Tensor copy, Clone(context, operand));
-  return copy.Expand(out.sizes());
+  if (in_place || MemoryOverlap(out, operand) == Overlap::kNo) return operand;
+  return Clone(context, operand);
+}
+
+// The operands broadcast to `out`, and writing it changes none of their elements too soon.
+absl::Status Compute(BinaryOp op, DType dtype, const Context& context, const Tensor& out,
+                     const Tensor& a, const Tensor& b) {
+  if (out.empty()) return absl::OkStatus();
+  SW_ASSIGN_OR_RETURN(const ReadPin a_pin, a.PinRead(context.stream()), "first operand");
+  SW_ASSIGN_OR_RETURN(const ReadPin b_pin, b.PinRead(context.stream()), "second operand");
+  SW_ASSIGN_OR_RETURN(const WritePin out_pin, out.PinWrite(context.stream()), "output");
+  return context.Run(
+      kBinaryKernel,
+      PlanBinary(op, ComputeType(dtype), {out_pin.data(), out.layout(), out.dtype()},
+                 {a_pin.data(), a.layout(), a.dtype()}, {b_pin.data(), b.layout(), b.dtype()}));
 }
 
 absl::Status BinaryInto(BinaryOp op, const Context& context, const Tensor& out, const Tensor& a,
@@ -57,21 +68,14 @@ absl::Status BinaryInto(BinaryOp op, const Context& context, const Tensor& out, 
   }
   SW_ASSIGN_OR_RETURN(const Tensor left, SafeOperand(context, out, a));
   SW_ASSIGN_OR_RETURN(const Tensor right, SafeOperand(context, out, b));
-  if (out.empty()) return absl::OkStatus();
   // Kernels compute integers in int64, so a narrower result wraps only where it is stored.
   if (!IsFloating(dtype) && dtype != DType::kInt64 && dtype != out.dtype()) {
     SW_RETURN_IF_ERROR(out.CheckWritable(context.stream()), "output");
     SW_ASSIGN_OR_RETURN(const Tensor wrapped, EmptyLike(context, out, dtype));
-    SW_RETURN_IF_ERROR(BinaryInto(op, context, wrapped, a, b));
+    SW_RETURN_IF_ERROR(Compute(op, dtype, context, wrapped, left, right));
     return Copy(context, out, wrapped);
   }
-  SW_ASSIGN_OR_RETURN(const ReadPin left_pin, left.PinRead(context.stream()), "first operand");
-  SW_ASSIGN_OR_RETURN(const ReadPin right_pin, right.PinRead(context.stream()), "second operand");
-  SW_ASSIGN_OR_RETURN(const WritePin out_pin, out.PinWrite(context.stream()), "output");
-  return context.Run(kBinaryKernel,
-                     PlanBinary(op, ComputeType(dtype), {out_pin.data(), out.layout(), out.dtype()},
-                                {left_pin.data(), left.layout(), left.dtype()},
-                                {right_pin.data(), right.layout(), right.dtype()}));
+  return Compute(op, dtype, context, out, left, right);
 }
 
 absl::StatusOr<Tensor> Binary(BinaryOp op, const Context& context, const Tensor& a,
@@ -79,12 +83,14 @@ absl::StatusOr<Tensor> Binary(BinaryOp op, const Context& context, const Tensor&
   SW_ASSIGN_OR_RETURN(const DType dtype, ResultType(a, b));
   SW_ASSIGN_OR_RETURN(const Layout layout, ElementwiseLayout(a.layout(), b.layout()));
   SW_ASSIGN_OR_RETURN(Tensor out, EmptyWithLayout(context, layout, dtype));
-  SW_RETURN_IF_ERROR(BinaryInto(op, context, out, a, b));
+  SW_RETURN_IF_ERROR(Compute(op, dtype, context, out, a, b));
   return out;
 }
 
-// `sizes` are those of `src`, but 1 in each dimension to sum over.
-absl::StatusOr<Tensor> SumTo(const Context& context, const Tensor& src, IntSpan sizes) {
+// `kept` has the sizes of `src`, but 1 in each dimension to sum over. The result's `sizes` may lack
+// those dimensions.
+absl::StatusOr<Tensor> SumTo(const Context& context, const Tensor& src, IntSpan kept,
+                             IntSpan sizes) {
   SW_RETURN_IF_ERROR(internal::CheckComputes(src.dtype()));
   const DType dtype = IsFloating(src.dtype()) ? src.dtype() : DType::kInt64;
   if (src.empty()) return Zeros(context, sizes, dtype);
@@ -92,8 +98,9 @@ absl::StatusOr<Tensor> SumTo(const Context& context, const Tensor& src, IntSpan 
   SW_ASSIGN_OR_RETURN(const ReadPin src_pin, src.PinRead(context.stream()));
   SW_ASSIGN_OR_RETURN(Tensor out, Empty(context, sizes, dtype));
   SW_ASSIGN_OR_RETURN(const WritePin out_pin, out.PinWrite(context.stream()));
-  SW_RETURN_IF_ERROR(context.Run(kSumKernel, PlanSum({out_pin.data(), out.layout(), dtype},
-                                                     {src_pin.data(), src.layout(), src.dtype()})));
+  SW_RETURN_IF_ERROR(
+      context.Run(kSumKernel, PlanSum({out_pin.data(), *Layout::RowMajor(kept), dtype},
+                                      {src_pin.data(), src.layout(), src.dtype()})));
   return out;
 }
 
@@ -133,8 +140,9 @@ absl::StatusOr<Tensor> Sum(const Context& context, const Tensor& src, IntSpan di
     with_ones.push_back(summed[d] ? 1 : src.sizes()[d]);
     if (!summed[d]) without.push_back(src.sizes()[d]);
   }
-  SW_ASSIGN_OR_RETURN(const Tensor out, SumTo(context, src, with_ones), "sum");
-  return keep_dims ? out : out.View(without);
+  SW_ASSIGN_OR_RETURN(Tensor out, SumTo(context, src, with_ones, keep_dims ? with_ones : without),
+                      "sum");
+  return out;
 }
 
 }  // namespace stridewise

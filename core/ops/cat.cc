@@ -9,8 +9,10 @@
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/base/status.h"
 #include "stridewise/core/layout/dim_order.h"
-#include "stridewise/core/ops/copy.h"
+#include "stridewise/core/layout/transforms.h"
 #include "stridewise/core/ops/create.h"
+#include "stridewise/core/ops/kernels/kernels.h"
+#include "stridewise/core/ops/plan.h"
 
 namespace stridewise {
 namespace {
@@ -48,6 +50,11 @@ absl::StatusOr<Layout> JoinedLayout(absl::Span<const Tensor> tensors, IntSpan fi
                        : Layout::RowMajor(sizes);
 }
 
+absl::Status WritePart(const Context& context, const Elements<std::byte>& part, const Tensor& src) {
+  SW_ASSIGN_OR_RETURN(const ReadPin pin, src.PinRead(context.stream()));
+  return context.Run(kCopyKernel, PlanCopy(part, {pin.data(), src.layout(), src.dtype()}));
+}
+
 }  // namespace
 
 absl::StatusOr<Tensor> Cat(const Context& context, absl::Span<const Tensor> tensors, int64_t dim) {
@@ -62,12 +69,16 @@ absl::StatusOr<Tensor> Cat(const Context& context, absl::Span<const Tensor> tens
   SW_ASSIGN_OR_RETURN(const Layout layout, JoinedLayout(tensors, first->sizes(), dim));
 
   SW_ASSIGN_OR_RETURN(Tensor result, EmptyWithLayout(context, layout, dtype), "cat");
+  SW_ASSIGN_OR_RETURN(const WritePin out, result.PinWrite(context.stream()), "cat");
   int64_t start = 0;
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i].empty()) continue;
     const int64_t length = tensors[i].layout().size(dim);
-    SW_ASSIGN_OR_RETURN(const Tensor part, result.Narrow(dim, start, length), "cat");
-    SW_RETURN_IF_ERROR(Copy(context, part, tensors[i]), absl::StrCat("cat: tensor ", i));
+    const Layout part = *Narrow(layout, dim, start, length);
+    SW_RETURN_IF_ERROR(
+        WritePart(context, {out.data() + part.offset() * ElementSize(dtype), part, dtype},
+                  tensors[i]),
+        absl::StrCat("cat: tensor ", i));
     start += length;
   }
   return result;

@@ -17,6 +17,12 @@ int64_t ByteStride(const Elements<Byte>& elements, int64_t dim) {
   return elements.layout.stride(dim) * ElementSize(elements.dtype);
 }
 
+// Along the dimension that is `from_end` places from the end: 0 where the elements broadcast.
+int64_t BroadcastStride(const Elements<const std::byte>& elements, int64_t from_end) {
+  const int64_t dim = elements.layout.rank() - from_end;
+  return dim < 0 || elements.layout.size(dim) == 1 ? 0 : ByteStride(elements, dim);
+}
+
 }  // namespace
 
 CopyArgs PlanCopy(const Elements<std::byte>& dst, const Elements<const std::byte>& src) {
@@ -53,8 +59,10 @@ BinaryArgs PlanBinary(BinaryOp op, DType compute_dtype, const Elements<std::byte
   Loop<3>& loop = args.loop;
   for (int64_t d = dst.layout.rank() - 1; d >= 0; --d) {
     if (dst.layout.size(d) == 1) continue;
-    loop.dims[loop.rank++] = {dst.layout.size(d),
-                              {ByteStride(dst, d), ByteStride(a, d), ByteStride(b, d)}};
+    const int64_t from_end = dst.layout.rank() - d;
+    loop.dims[loop.rank++] = {
+        dst.layout.size(d),
+        {ByteStride(dst, d), BroadcastStride(a, from_end), BroadcastStride(b, from_end)}};
   }
   Simplify(loop, BinaryArgs::kDst);
   return args;

@@ -24,7 +24,7 @@ struct Elements {
 // Both have the same sizes, and are not empty.
 CopyArgs PlanCopy(const Elements<std::byte>& dst, const Elements<const std::byte>& src);
 
-// All have the same sizes, and are not empty.
+// `a` and `b` broadcast to the sizes of `dst`, which is not empty.
 BinaryArgs PlanBinary(BinaryOp op, DType compute_dtype, const Elements<std::byte>& dst,
                       const Elements<const std::byte>& a, const Elements<const std::byte>& b);
 

@@ -23,7 +23,8 @@ struct Term {
 };
 
 Term ParseTerm(nb::handle object) {
-  if (IsProducer(object) || PyCapsule_CheckExact(object.ptr())) {
+  if (Instance<TensorObject>(object) != nullptr || IsProducer(object) ||
+      PyCapsule_CheckExact(object.ptr())) {
     return {ParseTensorVariable(object), false};
   }
   const DType dtype = PyBool_Check(object.ptr())         ? DType::kBool

@@ -119,13 +119,22 @@ void Binary(BinaryOp op, OutputTile dst, InputTile a, InputTile b, TileShape sha
         StoreUnaligned(to + at, ConvertElement<T>(result));
       }
     };
-    const auto vector = [&](bool stream) HWY_ATTR {
-      Lanes<T> x = Lanes<T>::Load(left.At(at));
-      const Lanes<T> y = Lanes<T>::Load(right.At(at));
+    const auto compute = [&](int64_t byte) HWY_ATTR {
+      Lanes<T> x = Lanes<T>::Load(left.At(byte));
+      const Lanes<T> y = Lanes<T>::Load(right.At(byte));
       for (int i = 0; i < Lanes<T>::kVectors; ++i) x.v[i] = Apply(op, x.v[i], y.v[i]);
-      x.Store(to + at, stream);
+      return x;
+    };
+    const auto vector = [&](bool stream) HWY_ATTR {
+      compute(at).Store(to + at, stream);
       at += kVectorBytes;
     };
+    if (bytes < kVectorBytes) {
+      one_by_one(bytes);
+      continue;
+    }
+    // It overlaps the vector before it, so it is read before the row is written, maybe in place.
+    const Lanes<T> last = compute(bytes - kVectorBytes);
     if (stores == Stores::kStreaming && bytes >= kStreamedBytes && BytesToLine(to) % kSize == 0) {
       one_by_one(BytesToLine(to) % kVectorBytes);
       while (at < BytesToLine(to)) vector(false);
@@ -135,8 +144,8 @@ void Binary(BinaryOp op, OutputTile dst, InputTile a, InputTile b, TileShape sha
         for (int64_t i = 0; i < kCacheLine / kVectorBytes; ++i) vector(true);
       }
     }
-    while (at + kVectorBytes <= bytes) vector(false);
-    one_by_one(bytes);
+    while (at + kVectorBytes < bytes) vector(false);
+    if (at < bytes) last.Store(to + bytes - kVectorBytes, false);
   }
 }
 

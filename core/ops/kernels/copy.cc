@@ -67,6 +67,10 @@ void Move(const CopyArgs& args, const Tiling<2>& tiling, ThreadPool& pool) {
 void Cast(const CopyArgs& args, const Tiling<2>& tiling, ThreadPool& pool) {
   constexpr size_t kBytes = kStagedElements * sizeof(double);
   const bool streaming = tiling.stores() == Stores::kStreaming;
+  // A call for each row costs less than joining rows of some length.
+  const bool by_rows = !streaming && tiling.cols() >= 128 &&
+                       tiling.col_stride(CopyArgs::kSrc) == ElementSize(args.src_dtype) &&
+                       tiling.col_stride(CopyArgs::kDst) == ElementSize(args.dst_dtype);
   const auto cast = [&](const Tiling<2>::Piece& piece) {
     Staged<const std::byte, kBytes> src(tiling.TileOf(piece, CopyArgs::kSrc, args.src), piece.shape,
                                         ElementSize(args.src_dtype));
@@ -77,7 +81,8 @@ void Cast(const CopyArgs& args, const Tiling<2>& tiling, ThreadPool& pool) {
                piece.shape.rows * piece.shape.cols);
     dst.Flush(tiling.stores());
   };
-  tiling.Run(StagedShape(tiling.cols(), tiling.transposes()), pool, cast);
+  const TileShape shape = StagedShape(tiling.cols(), tiling.transposes());
+  tiling.Run({by_rows ? 1 : shape.rows, shape.cols}, pool, cast);
 }
 
 int64_t BytesMoved(const CopyArgs& args) {

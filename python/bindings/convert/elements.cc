@@ -63,7 +63,7 @@ void CheckListsFit(const Layout& layout, DType dtype) {
   CheckedInt level = 1;
   CheckedInt objects = 1;
   for (int64_t size : layout.sizes()) objects += level *= size;
-  const int64_t memory = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  static const int64_t memory = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   if (!objects.ok() || objects.value() > memory / object_bytes) {
     Raise(ResourceExhausted("tolist: lists of sizes ", FormatInts(layout.sizes()),
                             " would not fit the machine's ", memory, " bytes"));
@@ -90,11 +90,16 @@ struct Lister {
     const Layout& layout = tensor.layout();
     if (dim == layout.rank()) return OrRaise(NewElement(data, tensor.dtype()));
     // An empty tensor has no pointer, and its strides may be any number.
-    const int64_t stride = layout.empty() ? 0 : layout.stride(dim);
-    nb::object list = OrRaise(PyList_New(layout.size(dim)));
-    for (int64_t i = 0; i < layout.size(dim); ++i) {
-      nb::object item = (*this)(data + i * stride * ElementSize(tensor.dtype()), dim + 1);
-      PyList_SET_ITEM(list.ptr(), i, item.release().ptr());
+    const int64_t size = layout.size(dim);
+    const DType dtype = tensor.dtype();
+    const int64_t step = layout.empty() || size == 1 ? 0 : layout.stride(dim) * ElementSize(dtype);
+    const bool innermost = dim + 1 == layout.rank();
+    nb::object list = OrRaise(PyList_New(size));
+    for (int64_t i = 0; i < size; ++i) {
+      PyObject* const item = innermost ? NewElement(data + i * step, dtype)
+                                       : (*this)(data + i * step, dim + 1).release().ptr();
+      if (item == nullptr) nb::raise_python_error();
+      PyList_SET_ITEM(list.ptr(), i, item);
     }
     return list;
   }

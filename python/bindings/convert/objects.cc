@@ -1,22 +1,30 @@
 #include "stridewise/python/bindings/convert/objects.h"
 
 #include <new>
-#include <unordered_map>
 #include <utility>
 #include <variant>
 
 #include "absl/base/no_destructor.h"
 #include "stridewise/python/bindings/convert/arguments.h"
+#include "stridewise/python/bindings/runtime/calls.h"
 #include "stridewise/python/bindings/runtime/cycles.h"
 #include "stridewise/python/bindings/runtime/devices.h"
 #include "stridewise/python/bindings/runtime/threads.h"
+#include "tsl/robin_map.h"
 
 namespace stridewise::python {
 namespace {
 
-// Borrowed references, by the address of a variable's value.
-std::unordered_map<const autograd::Value*, PyObject*>& Objects() {
-  static absl::NoDestructor<std::unordered_map<const autograd::Value*, PyObject*>> objects;
+using ObjectMap = tsl::robin_map<const autograd::Value*, PyObject*, AddressHash>;
+
+// Borrowed references, by the address of a variable's value. Unlike the standard map, this one
+// allocates nothing for an entry. It shrinks, since every collection walks it.
+ObjectMap& Objects() {
+  static absl::NoDestructor<ObjectMap> objects([] {
+    ObjectMap map;
+    map.min_load_factor(0.05F);
+    return map;
+  }());
   return *objects;
 }
 

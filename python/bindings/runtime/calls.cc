@@ -8,19 +8,8 @@
 
 namespace stridewise::python {
 
-namespace {
-
-// Of the address. An import looks up a dozen names, so the standard map's division would show.
-struct LiteralHash {
-  size_t operator()(const char* literal) const {
-    return reinterpret_cast<uintptr_t>(literal) * 0x9E3779B97F4A7C15 >> 32;
-  }
-};
-
-}  // namespace
-
 PyObject* Interned(const char* literal) {
-  static absl::NoDestructor<tsl::robin_map<const char*, PyObject*, LiteralHash>> names;
+  static absl::NoDestructor<tsl::robin_map<const char*, PyObject*, AddressHash>> names;
   PyObject*& name = (*names)[literal];
   if (name == nullptr) name = OrRaise(PyUnicode_InternFromString(literal)).release().ptr();
   return name;

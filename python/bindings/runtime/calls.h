@@ -3,6 +3,7 @@
 #ifndef STRIDEWISE_PYTHON_BINDINGS_RUNTIME_CALLS_H_
 #define STRIDEWISE_PYTHON_BINDINGS_RUNTIME_CALLS_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <iterator>
@@ -14,6 +15,13 @@
 #include "stridewise/python/bindings/runtime/threads.h"
 
 namespace stridewise::python {
+
+// For the maps that every call consults, where the standard map's division would show.
+struct AddressHash {
+  size_t operator()(const void* address) const {
+    return reinterpret_cast<uintptr_t>(address) * 0x9E3779B97F4A7C15 >> 32;
+  }
+};
 
 // The interned str of a string literal.
 PyObject* Interned(const char* literal);
