@@ -45,17 +45,35 @@ sw_library(
     ],
 )
 
+sw_library(
+    name = "drawn_calls",
+    srcs = ["drawn_calls.cc"],
+    hdrs = [
+        "aten_workloads.h",
+        "drawn_calls.h",
+    ],
+    deps = [
+        "//core/matmul",
+        "//core/ops",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
 # See vs_aten.sh.
 sw_binary(
     name = "vs_aten",
     srcs = ["vs_aten.cc"],
     linkopts = ["-ldl"],
     deps = [
+        ":drawn_calls",
         "//core/flatten",
         "//core/flatten:buckets",
         "//core/ops",
         "//core/tensor",
         "@abseil-cpp//absl/log:absl_check",
+        "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/strings:str_format",
     ],
 )

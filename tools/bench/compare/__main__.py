@@ -39,7 +39,7 @@ SUITES: dict[str, Callable[[int], Iterable[Row]]] = {
         checkpoint,
         drawn,
     )
-}
+} | {"drawn_native": native.drawn_rows}
 
 
 def main() -> None:
@@ -57,6 +57,7 @@ def main() -> None:
         parser.error("rounds and threads must be at least 1")
 
     SUITES["drawn"] = functools.partial(drawn.rows, seed=args.seed)
+    SUITES["drawn_native"] = functools.partial(native.drawn_rows, seed=args.seed)
     rows: list[Row] = []
     for suite in args.only:
         for threads in args.threads:

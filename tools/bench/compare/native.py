@@ -1,4 +1,4 @@
-"""Views and flattening, beside ATen, both called from C++ on one thread: see vs_aten.sh."""
+"""Calls from C++ on one thread, beside ATen: see vs_aten.sh."""
 
 import subprocess
 import sys
@@ -12,11 +12,23 @@ from .contest import Row
 GOALS = {"transpose": 5, "view": 5, "narrow": 5, "detach": 5, "flatten": 4, "unflatten": 5}
 
 
-def rows(_rounds: int) -> Iterator[Row]:
+def races(*arguments: str) -> Iterator[tuple[str, float, float]]:
+    """The name of each, our seconds, and our speed over ATen's."""
     if sw.get_num_threads() > 1:
         return
     script = Path(__file__).parents[1] / "vs_aten.sh"
-    for line in subprocess.check_output([script, sys.executable], text=True).splitlines():
-        work, ours, theirs = line.split()
-        seconds, ratio = float(ours) / 1e9, float(theirs) / float(ours)
+    for line in subprocess.check_output(
+        [script, sys.executable, *arguments], text=True
+    ).splitlines():
+        work, ours, theirs = line.split("\t")
+        yield work, float(ours) / 1e9, float(theirs) / float(ours)
+
+
+def rows(_rounds: int) -> Iterator[Row]:
+    for work, seconds, ratio in races():
         yield Row(f"`{work}` from C++", 1, seconds, "ATen", ratio, GOALS.get(work))
+
+
+def drawn_rows(_rounds: int, seed: int = 0) -> Iterator[Row]:
+    for work, seconds, ratio in races(str(seed)):
+        yield Row(work, 1, seconds, "ATen", ratio, 0.95)
