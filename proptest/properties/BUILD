@@ -326,6 +326,7 @@ sw_property(
     runs = 1500,
     deps = [
         "//core/attention",
+        "//core/attention:plan",
         "//core/cpu:cpu_backend",
         "//core/numeric",
         "//core/ops",

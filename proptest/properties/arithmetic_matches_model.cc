@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -121,6 +122,38 @@ Operand DrawInput(Source& source, absl::string_view name, IntSpan sizes, bool de
   return DenseOperand(sizes, dtype);
 }
 
+// The strides by which an operand orders the dimensions of a result: 0 where it is broadcast.
+model::Ints Precedence(const Tensor& operand, IntSpan sizes) {
+  model::Ints strides(sizes.size() - operand.rank(), 0);
+  for (int64_t d = 0; d < operand.rank(); ++d) {
+    const bool whole = operand.sizes()[d] == sizes[strides.size()];
+    strides.push_back(whole ? std::abs(operand.strides()[d]) : 0);
+  }
+  return strides;
+}
+
+// A result has the order of the first operand that orders every dimension, if those before it order
+// none. Between these extremes PyTorch's order depends on its sort, which the peer tests compare.
+absl::Status CheckOrder(Source& source, const Tensor& result, const Tensor& first,
+                        const Tensor& second) {
+  if (result.numel() < 2) return absl::OkStatus();
+  const IntSpan sizes = result.sizes();
+  model::Ints strides = Precedence(first, sizes);
+  const bool yields = std::ranges::count(strides, 0) >= result.rank() - 1;
+  if (yields) strides = Precedence(second, sizes);
+  std::set<int64_t> distinct(strides.begin(), strides.end());
+  if (distinct.contains(0) || distinct.size() < strides.size()) return absl::OkStatus();
+  source.Reached(yields ? "second operand's order" : "first operand's order", result.rank() > 1);
+  for (int64_t i = 0; i < result.rank(); ++i) {
+    for (int64_t j = 0; j < i; ++j) {
+      SW_CLAIM(sizes[i] == 1 || sizes[j] == 1 ||
+                   (strides[i] < strides[j]) == (result.strides()[i] < result.strides()[j]),
+               result.layout());
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckBinary(Source& source, const Context& context, IntSpan sizes, bool dense_floats) {
   IntVector fewer(sizes.begin() + source.Int(0, std::ssize(sizes)), sizes.end());
   for (int64_t& size : fewer) size = source.OneIn(4) ? 1 : size;
@@ -143,6 +176,7 @@ absl::Status CheckBinary(Source& source, const Context& context, IntSpan sizes, 
   SW_ASSIGN_OR_RETURN(const Tensor result, (add ? Add : Mul)(context, b.tensor, a.tensor));
   const DType dtype = result.dtype();
   SW_CLAIM(result.sizes() == sizes && result.layout().IsDense());
+  SW_RETURN_IF_ERROR(CheckOrder(source, result, b.tensor, a.tensor));
   SW_CLAIM(IsFloating(dtype) == (IsFloating(a.tensor.dtype()) || IsFloating(b.tensor.dtype())));
   for (size_t i = 0; i < computed.size(); ++i)
     computed[i] = Apply(add, computed[i], others[i], dtype);
@@ -250,7 +284,8 @@ absl::Status ArithmeticMatchesModel(Source& source) {
 
 SW_PROPERTY(ArithmeticMatchesModel, "empty", "permuted", "gaps", "negative stride", "stride 0",
             "overlapping", "misaligned", "broadcast", "in place", "partial sum", "long sum",
-            "kernel binary", "kernel binary_floats_16", "kernel binary_floats_32", "kernel sum",
+            "first operand's order", "second operand's order", "kernel binary",
+            "kernel binary_floats_16", "kernel binary_floats_32", "kernel sum",
             "kernel sum_floats_16", "kernel sum_floats_32");
 
 }  // namespace stridewise::proptest

@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "stridewise/core/attention/attention.h"
+#include "stridewise/core/attention/plan.h"
+#include "stridewise/core/attention/repair.h"
 #include "stridewise/core/cpu/cpu_backend.h"
 #include "stridewise/core/numeric/element.h"
 #include "stridewise/core/ops/copy.h"
@@ -256,6 +258,24 @@ absl::Status Check(const Tensor& got, const Tensor& like, const std::vector<Boun
   return absl::OkStatus();
 }
 
+// A call's plan adds up what repairing each operand takes.
+absl::Status CheckPlan(const Call& call) {
+  AttentionOperands operands{AttentionOperandOf(call.query.tensor),
+                             AttentionOperandOf(call.key.tensor),
+                             AttentionOperandOf(call.value.tensor)};
+  if (call.mask) operands.mask = AttentionOperandOf(call.mask->tensor);
+  SW_ASSIGN_OR_RETURN(AttentionPlan plan,
+                      PlanAttention(operands, {.enable_gqa = call.options.enable_gqa}));
+  const bool reads = !call.upstream.tensor.empty() && call.key.sizes[3] > 0;
+  SW_CLAIM(plan.operands.size() == (!reads ? 0 : call.mask ? 4 : 3));
+  for (const AttentionOperandPlan& part : plan.operands) {
+    plan.buffer_bytes -= part.buffer_bytes;
+    plan.copied_bytes -= part.copied_bytes;
+  }
+  SW_CLAIM(plan.buffer_bytes == 0 && plan.copied_bytes == 0);
+  return absl::OkStatus();
+}
+
 absl::Status CheckCall(Source& source, const Context& context, bool very_long) {
   const int64_t bits = source.Int(0, 15);
   Call call = DrawCall(source, very_long);
@@ -266,6 +286,7 @@ absl::Status CheckCall(Source& source, const Context& context, bool very_long) {
   const WantedAttentionGradients wanted{(bits & 1) == 0, (bits & 2) == 0, (bits & 4) == 0,
                                         (bits & 8) == 0 && mask && mask->dtype() != kBool};
   source.Log("wanted: all but ", bits);
+  SW_RETURN_IF_ERROR(CheckPlan(call));
 
   const Context spied(
       {.threads = 1, .backend = std::make_shared<testing::AttentionSpy>(context.backend())});

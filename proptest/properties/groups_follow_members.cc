@@ -120,7 +120,11 @@ absl::Status CheckAliases(Source& source, const GroupedTensor& plain) {
       SW_RETURN_IF_ERROR(chosen.Release());
       released = true;
     } else if (action == 3) {
+      const Storage data = chosen.mx(kRowwise)->data.storage();
+      const uint64_t version = data.version();
       SW_CLAIM(chosen.Restore(context, backup).ok() == released);
+      // The same bytes have come back, so a tensor that was saved for backward is still good.
+      SW_CLAIM(data.version() == version);
       source.Reached("restored", released);
       released = false;
     } else if (!chosen.mx(kColumnwise) && !released) {
