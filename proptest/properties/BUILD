@@ -274,6 +274,43 @@ sw_property(
 )
 
 sw_property(
+    name = "borrowed_memory_overlaps",
+    srcs = ["layout/borrowed_memory_overlaps.cc"],
+    runs = 3000,
+    deps = [
+        "//core/ops",
+        "//proptest:generators",
+        "//proptest/generators:contexts",
+    ],
+)
+
+sw_property(
+    name = "refusals_are_exact",
+    srcs = [
+        "refusals/boundaries.cc",
+        "refusals/causes.cc",
+    ],
+    runs = 2000,
+    deps = [
+        "//core/autograd",
+        "//core/embedding",
+        "//core/flatten:buckets",
+        "//core/grouped",
+        "//core/matmul",
+        "//core/mx",
+        "//core/ops",
+        "//core/sharding",
+        "//proptest:generators",
+        "//proptest/generators:block_formats",
+        "//proptest/generators:contexts",
+        "//proptest/models:floats",
+        "//proptest/models:sharding",
+        "@abseil-cpp//absl/numeric:int128",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_property(
     name = "gradients_match_differences",
     runs = 5000,
     deps = [

@@ -104,7 +104,7 @@ Call DrawCall(Source& source, bool very_long) {
   const int64_t inner = rank > 3 ? source.Pick({1, 2, 1, 2, 3, 1, 2, 0}) : 1;
   const int64_t key_heads = rank > 2 ? source.Int(1, 2) : 1;
   const int64_t group = rank > 2 ? source.Int(1, 3) : 1;
-  // The sizes straddle the kernels' vector width and tile sizes. At most one size is long.
+  // The sizes straddle the kernels' vector width and tile sizes. Few are long.
   int64_t sizes[4];
   for (int64_t& size : sizes) size = source.Pick({1, 2, 3, 8, 4, 5, 8, 9, 13, 4, 2, 0});
   if (source.OneIn(3)) sizes[source.Int(0, 3)] = source.Pick({64, 65, 33, 130, 259});
@@ -113,6 +113,8 @@ Call DrawCall(Source& source, bool very_long) {
     for (int64_t& size : sizes) size = source.Int(1, 2);
     sizes[source.Pick({1, 0, 1, 0, 2, 3})] = source.Pick({4097, 4096, 8200});
   }
+  // Sums are then carried from block to block in several strips at once.
+  for (const int i : {0, 1}) sizes[i] = sizes[1 - i] == 259 && sizes[i] >= 9 ? 70 : sizes[i];
   const auto [queries, keys, head_dim, value_dim] = sizes;
   source.Reached("grouped", group > 1 && key_heads > 1);
   source.Reached("several blocks", keys > 256);

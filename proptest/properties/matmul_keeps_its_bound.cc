@@ -59,6 +59,14 @@ struct Factor {
   std::vector<double> values;
 };
 
+Factor Transposed(const Factor& stored) {
+  const int64_t rows = stored.operand.sizes()[1];
+  const int64_t cols = stored.operand.sizes()[0];
+  std::vector<double> values(rows * cols);
+  for (int64_t i = 0; i < rows * cols; ++i) values[i] = stored.values[i % cols * rows + i / cols];
+  return {stridewise::Transposed(stored.operand), values};
+}
+
 int64_t RoundUp(int64_t value, int64_t n) { return (value + n - 1) / n * n; }
 
 // The position of an element's scale among the scales in row-major order.
@@ -108,10 +116,7 @@ Factor DrawFactor(Source& source, const char* name, int64_t rows, int64_t cols, 
                   bool may_transpose = true) {
   if (may_transpose && source.Bool()) {
     source.Log(name, " is transposed");
-    const Factor stored = DrawFactor(source, name, cols, rows, wild, false);
-    std::vector<double> values(rows * cols);
-    for (int64_t i = 0; i < rows * cols; ++i) values[i] = stored.values[i % cols * rows + i / cols];
-    return {Transposed(stored.operand), values};
+    return Transposed(DrawFactor(source, name, cols, rows, wild, false));
   }
   if (source.Bool()) return DrawMx(source, name, rows, cols, wild);
   const Operand plain =
@@ -222,6 +227,22 @@ absl::Status CheckLongProduct(Source& source, const Context& context) {
   return CheckProduct(source, context, a, b, /*wild=*/false);
 }
 
+// A few rows read plain weights where they lie, in several stretches if the sum is long.
+absl::Status CheckFewRows(Source& source, const Context& context) {
+  source.Reached("few rows");
+  const int64_t depth = source.Pick({257, 520, 1030});
+  const auto dense = [&](int64_t rows, int64_t cols) -> Factor {
+    const Operand plain = DenseOperand({rows, cols}, source.Pick({kFloat32, kBFloat16, kFloat16}));
+    source.Log("dense(", plain.tensor.dtype(), ", ", rows, " x ", cols, ")");
+    Tame(source, plain);
+    return {plain.tensor, Doubles(plain)};
+  };
+  const Factor a = dense(source.Int(1, 8), depth);
+  const int64_t cols = source.Pick({9, 1, 33});
+  const Factor b = source.Bool() ? dense(depth, cols) : Transposed(dense(cols, depth));
+  return CheckProduct(source, context, a, b, /*wild=*/false);
+}
+
 absl::Status MatmulKeepsItsBound(Source& source) {
   static const Context dot({.threads = 1, .backend = CpuBackend({.bf16_dot = true})});
   const Context& drawn = DrawContext(source);
@@ -240,13 +261,15 @@ absl::Status MatmulKeepsItsBound(Source& source) {
   const Factor a = DrawFactor(source, "a", rows, depth, wild);
   const Factor b = DrawFactor(source, "b", depth, cols, wild);
   SW_RETURN_IF_ERROR(CheckProduct(source, context, a, b, wild));
-  return source.OneIn(16) ? CheckLongProduct(source, context) : absl::OkStatus();
+  const int64_t more = source.Int(0, 15);
+  if (more == 14) return CheckFewRows(source, context);
+  return more == 15 ? CheckLongProduct(source, context) : absl::OkStatus();
 }
 
 }  // namespace
 
 SW_PROPERTY(MatmulKeepsItsBound, "rowwise", "columnwise", "swizzled", "e2m1", "wild", "long",
-            "bfloat16 dot", "empty", "permuted", "gaps", "negative stride", "stride 0",
+            "few rows", "bfloat16 dot", "empty", "permuted", "gaps", "negative stride", "stride 0",
             "overlapping", "misaligned");
 
 }  // namespace stridewise::proptest

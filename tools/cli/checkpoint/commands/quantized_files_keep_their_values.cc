@@ -178,9 +178,14 @@ Definition DrawFp8(Source& source, File& file, int64_t count, int64_t rows, int6
                          ? DType::kUInt8
                          : source.Pick({DType::kFloat32, DType::kBFloat16, DType::kFloat8E8M0});
   const auto codes = file.Add("m.weight", {count, rows, cols}, DType::kFloat8E4M3, 0, 0x7E);
-  const auto scales =
-      file.AddScales(source.Pick({"m.weight_scale", "m.weight_scale_inv", "m.scale"}),
-                     {count, down, across}, type);
+  const std::string name = source.Pick({"m.weight_scale", "m.weight_scale_inv", "m.scale"});
+  // Some writers leave out the dimensions that a scale spans whole.
+  IntVector sizes = {count, down, across};
+  const bool squeezed =
+      name == "m.weight_scale" && wide == cols && wide != 32 && high != 128 && source.Bool();
+  if (squeezed) sizes.resize(high == 1 ? 2 : 1);
+  source.Reached("squeezed scales", squeezed);
+  const auto scales = file.AddScales(name.c_str(), sizes, type);
   source.Reached("short blocks", high == 128 && down > 1 && across > 1);
   return [=](int64_t matrix, int64_t row, int64_t col) {
     return Float8E4M3{codes[(matrix * rows + row) * cols + col]}.ToFloat() *
@@ -268,6 +273,6 @@ absl::Status OtherNamingsDecodeAsDefined(Source& source) {
 
 SW_PROPERTY(SavedTensorsComeBack, "tensor scale", "empty", "permuted", "stride 0");
 SW_PROPERTY(OtherNamingsDecodeAsDefined, "a tensor scale for each matrix", "short blocks",
-            "zero points", "part of a row");
+            "squeezed scales", "zero points", "part of a row");
 
 }  // namespace stridewise::proptest
