@@ -8,6 +8,7 @@
 #include "stridewise/core/grouped/grouped_mx.h"
 #include "stridewise/core/matmul/matmul.h"
 #include "stridewise/core/ops/copy.h"
+#include "stridewise/core/ops/create.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/core/tensor/access.h"
 #include "stridewise/proptest/generators.h"
@@ -61,6 +62,29 @@ bool MayCut(const MxTensor& mx, int64_t dim, int64_t start, int64_t length) {
   return length == 0 || (start % unit == 0 && (length % unit == 0 || start + length == size));
 }
 
+// Split cuts as Narrow does, and Select gives a row of each matrix or refuses.
+absl::Status CheckOtherViews(const MxTensor& whole, const Tensor& values, int64_t dim,
+                             int64_t start, int64_t length) {
+  const int64_t size = values.sizes()[dim];
+  const IntVector lengths = {start, length, size - start - length};
+  const bool valid =
+      dim == 0 || (MayCut(whole, dim, 0, start) && MayCut(whole, dim, start, length) &&
+                   MayCut(whole, dim, start + length, lengths[2]));
+  const absl::StatusOr<std::vector<MxTensor>> parts = whole.SplitWithSizes(lengths, dim - 3);
+  SW_CLAIM(!parts.ok() || valid);
+  SW_CLAIM(parts.ok() || (dim > 0 && absl::IsInvalidArgument(parts.status())), parts.status());
+  if (parts.ok()) {
+    SW_CLAIM(*ValuesOf((*parts)[1]) == *ToVector<float>(*values.Narrow(dim, start, length)));
+  }
+  SW_CLAIM(!whole.SplitWithSizes({size, 1}, dim).ok() && !whole.Split(-1, dim).ok());
+  SW_CLAIM(!whole.Narrow(dim, start, size + 1).ok() && !whole.Select(dim, size).ok());
+
+  const absl::StatusOr<MxTensor> selected = whole.Select(dim - 3, -1);
+  SW_CLAIM(dim == 1 || selected.ok() == (dim == 0), selected.status());
+  if (selected.ok()) SW_CLAIM(*ValuesOf(*selected) == *ToVector<float>(*values.Select(dim, -1)));
+  return absl::OkStatus();
+}
+
 absl::Status CheckViews(Source& source) {
   const int64_t dim = source.Int(0, 2);
   IntVector sizes = {source.Pick({1, 2, 3}), source.Pick({2, 1, 18}), source.Pick({32, 2, 16})};
@@ -75,6 +99,7 @@ absl::Status CheckViews(Source& source) {
   absl::StatusOr<MxTensor> view = whole.Narrow(dim, start, length);
   SW_CLAIM(view.ok() == (dim == 0 || MayCut(whole, dim, start, length)), view.status());
   source.Reached(view.ok() ? "view" : "refused view");
+  SW_RETURN_IF_ERROR(CheckOtherViews(whole, values, dim, start, length));
   if (!view.ok()) return absl::OkStatus();
   Tensor part = *values.Narrow(dim, start, length);
   while (!part.empty() && part.rank() > 1 && source.Bool()) {
@@ -185,8 +210,57 @@ absl::Status QuantizedActsAsItsValues(Source& source) {
   return kind == 1 ? CheckGroup(source, context) : CheckProduct(source, context);
 }
 
+// ScaledMm is given codes and scales apart, and must tell their format from types and sizes alone.
+absl::Status ScaledMmInfersTheFormat(Source& source) {
+  const Context& context = CpuContext();
+  const int64_t family = source.Int(0, 3);
+  const int64_t depth = source.Pick({32, 160, 256});
+  const auto draw = [&](int64_t lines) -> absl::StatusOr<MxTensor> {
+    const BlockShape block = family == 0 ? source.Pick({kBlockMatrix, kBlockRow})
+                                         : source.Pick({kBlock1x128, kBlock128x128});
+    const BlockFormat format = family < 2 ? Fp8Format(block)
+                               : family == 2
+                                   ? MxFormat(source.Pick({MxElement::kE4M3, MxElement::kE2M1}))
+                                   : kNvFp4;
+    const MxScaleLayout layout =
+        family >= 2 && source.Bool() ? MxScaleLayout::kSwizzled : MxScaleLayout::kCompact;
+    source.Log(format, " of ", lines, " x ", depth, ", layout ", layout);
+    SW_ASSIGN_OR_RETURN(MxTensor mx, QuantizeMx(context, DrawValues(source, {lines, depth}),
+                                                MxOptions::For(format), kRowwise, layout));
+    if (mx.tensor_scale) SW_RETURN_IF_ERROR(Fill(context, *mx.tensor_scale, 1.0));
+    return mx;
+  };
+  const int64_t rows = source.Pick({1, 3});
+  const int64_t cols = source.Pick({2, 5, 130});
+  SW_ASSIGN_OR_RETURN(const MxTensor a, draw(rows));
+  SW_ASSIGN_OR_RETURN(const MxTensor b, draw(cols));
+  const Tensor codes = *b.data.Transpose(0, 1);
+  const Tensor scales = b.scales.rank() == 2 ? *b.scales.Transpose(0, 1) : b.scales;
+  SW_ASSIGN_OR_RETURN(const Tensor product, ScaledMm(context, a.data, codes, a.scales, scales,
+                                                     {.dtype = DType::kFloat32}));
+  const std::vector<float> got = *ToVector<float>(product);
+  const std::vector<float> left = *ValuesOf(a);
+  const std::vector<float> right = *ValuesOf(b);
+  for (int64_t i = 0; i < rows * cols; ++i) {
+    double sum = 0;
+    double magnitude = 0;
+    for (int64_t k = 0; k < depth; ++k) {
+      const double term = double{left[i / cols * depth + k]} * right[i % cols * depth + k];
+      sum += term;
+      magnitude += std::abs(term);
+    }
+    SW_CLAIM(std::abs(got[i] - sum) <= 0x1p-15 * magnitude + 0x1p-100, got[i], " for ", sum);
+  }
+
+  SW_ASSIGN_OR_RETURN(const Tensor misfit, Zeros(context, {7, 7}, scales.dtype()));
+  SW_CLAIM(!ScaledMm(context, a.data, codes, misfit, scales).ok() &&
+           !ScaledMm(context, a.data, codes, a.scales, misfit).ok());
+  return absl::OkStatus();
+}
+
 }  // namespace
 
+SW_PROPERTY(ScaledMmInfersTheFormat);
 SW_PROPERTY(QuantizedActsAsItsValues, "view", "refused view", "shared scale", "restored");
 
 }  // namespace stridewise::proptest

@@ -174,7 +174,8 @@ class Judge:
                             return f"{check} {name_of(label)}"
             except DoesNotCompile:
                 return None
-        return "SURVIVED" if self._reach.runs(mutant.path, mutant.line(text)) else "SURVIVED unreached"
+        reached = self._reach.runs(mutant.path, mutant.line(text))
+        return "SURVIVED" if reached else "SURVIVED unreached"
 
     def _corpus_fails(self, build: EditedBuild, label: str) -> bool:
         test = build.program(f"{name_of(label)}_test", ["-O1"])

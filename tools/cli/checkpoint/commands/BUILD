@@ -73,6 +73,7 @@ sw_property(
     deps = [
         "//core/base:status",
         "//core/checkpoint",
+        "//core/mx",
         "//core/numeric",
         "//core/ops",
         "//proptest:generators",

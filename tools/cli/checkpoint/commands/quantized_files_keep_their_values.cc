@@ -1,5 +1,6 @@
 // A quantized tensor that is saved comes back with its form and its bytes. One in another library's
 // naming is recognised, and decodes to the values of its definition however it is cut into boxes.
+// One that is damaged is left alone, or at least decodes.
 
 #include <unistd.h>
 
@@ -269,8 +270,72 @@ absl::Status OtherNamingsDecodeAsDefined(Source& source) {
   return absl::OkStatus();
 }
 
+// Spoils one part of a weight. Returns whether it may still have a meaning.
+bool Damage(Source& source, File& file) {
+  NamedWeights& tensors = file.tensors;
+  const int64_t index = source.Int(0, std::ssize(tensors) - 1);
+  const std::string name = tensors[index].first;
+  const Tensor part = std::get<Tensor>(tensors[index].second);
+  const int64_t kind = source.Int(0, 3);
+  if (kind == 0) {
+    const char* other = source.Pick({"m.weight_g_idx", "m.pre_quant_scale", "m.comfy_quant"});
+    source.Log("add ", other);
+    file.Add(other, {2}, DType::kInt32);
+    return false;
+  }
+  source.Log(kind == 1 ? "drop " : "replace ", name);
+  tensors.erase(tensors.begin() + index);
+  if (kind == 1) return index > 1;  // The data and the scales come first.
+  IntVector sizes(part.sizes().begin(), part.sizes().end());
+  DType dtype = part.dtype();
+  if (kind == 2) {
+    dtype = source.Pick({DType::kInt16, DType::kUInt8, DType::kInt8, DType::kInt32, DType::kFloat32,
+                         DType::kFloat8E5M2});
+  } else if (source.Bool()) {
+    int64_t& size = sizes[source.Int(0, std::ssize(sizes) - 1)];
+    size = source.Pick<int64_t>({size + 1, 1, 0});
+  } else {
+    sizes.resize(source.Int(0, std::ssize(sizes) + 1), 1);
+  }
+  source.Log("  by ", dtype, " of ", FormatInts(sizes));
+  file.Add(name.c_str(), sizes, dtype, 0, 0x40);
+  return true;
+}
+
+// Whatever is recognised in a damaged file can be decoded, and no tensor is lost.
+absl::Status DamagedNamingsAreNotMisread(Source& source) {
+  const int64_t kind = source.Int(0, 2);
+  const int64_t rows = source.Pick<int64_t>({3, 1, 19});
+  File file(source);
+  kind == 0   ? DrawFp4(source, file, 2, rows, 64)
+  : kind == 1 ? DrawFp8(source, file, 2, rows, 64)
+              : DrawIntegers(source, file, rows, 64);
+  const bool may_mean = Damage(source, file);
+  SW_ASSIGN_OR_RETURN(const SafetensorsCheckpoint checkpoint, Reopen(file.tensors));
+  SW_ASSIGN_OR_RETURN(const auto integers, internal::FindIntegers(checkpoint, true));
+  SW_ASSIGN_OR_RETURN(const NamedWeights weights, MapWeights(Serial(), checkpoint));
+  size_t parts = 0;
+  for (const auto& [name, weight] : weights) {
+    const auto* mx = std::get_if<MxTensor>(&weight);
+    parts += mx != nullptr ? mx->buffers().size() : 1;
+    if (mx != nullptr) SW_RETURN_IF_ERROR(DequantizeMx(Serial(), *mx).status());
+  }
+  const bool recognised = !integers.empty() || weights.size() < parts;
+  source.Reached(recognised ? "recognised" : "left alone");
+  SW_CLAIM(parts == file.tensors.size() && (may_mean || !recognised));
+  for (const internal::IntegerEntry& entry : integers) {
+    const auto weight = cli::IntegerWeight(checkpoint, entry);
+    const cli::Box all{{}, cli::AsStack(weight->facts().sizes)};
+    cli::Scratch scratch;
+    SW_RETURN_IF_ERROR(
+        weight->Decode(Serial(), all, DenseOperand(all.sizes, DType::kFloat32).tensor, scratch));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
+SW_PROPERTY(DamagedNamingsAreNotMisread, "recognised", "left alone");
 SW_PROPERTY(SavedTensorsComeBack, "tensor scale", "empty", "permuted", "stride 0");
 SW_PROPERTY(OtherNamingsDecodeAsDefined, "a tensor scale for each matrix", "short blocks",
             "squeezed scales", "zero points", "part of a row");
