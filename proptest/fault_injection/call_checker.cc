@@ -171,7 +171,10 @@ absl::Status CallChecker::CheckFailure(Call call, int64_t successes, const Outco
 }
 
 absl::StatusOr<bool> CallChecker::FailEachUseInTurn(Call call) {
-  for (int64_t successes = 0;; ++successes) {
+  // Failing each of n uses takes time in n^2, and so many come only from a loop that repeats
+  // itself.
+  constexpr int64_t kEveryUse = 512;
+  for (int64_t successes = 0;; successes += successes < kEveryUse ? 1 : successes / 8) {
     const State before = Observe();
     const Outcome outcome = Attempt(call, successes);
     SW_CLAIM(!outcome.passed_heap_cap, "it took more than ", kHeapCap, " bytes from operator new");
