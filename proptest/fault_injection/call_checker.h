@@ -4,7 +4,8 @@
 //   const std::optional<Tensor> copy = SW_TRY(checker, Clone(checker.context(), x));
 //
 // The call first runs with its first allocation failing, then its second, and so on until it gets
-// through. Other cases fail its kernels instead, or its calls to operator new. The checker claims:
+// through; past the 512th, only some are failed. Other cases fail its kernels instead, or its calls
+// to operator new. The checker claims:
 //
 //  - A failure is reported, with the code that it had, and leaks no memory, pin or alias.
 //  - A failed allocation or a refusal changes nothing that is watched. A failed kernel or operator

@@ -77,6 +77,12 @@ absl::Status SavedTensorsComeBack(Source& source) {
       const NamedWeights weights,
       MapWeights(Serial(), checkpoint, source.Pick({Recognize::kSaved, Recognize::kAll})));
   SW_CLAIM(weights.size() == 1 && weights[0].first == "w");
+  SW_ASSIGN_OR_RETURN(const NamedWeights raw, MapWeights(Serial(), checkpoint, Recognize::kNone));
+  SW_CLAIM(raw.size() == parts.size());
+  // No other tensor may have the name of the weight, or of one of its parts.
+  for (const auto& [name, part] : raw) SW_CLAIM(!Reopen({{"w", mx}, {name, part}}).ok(), name);
+  SW_CLAIM(!Reopen({{"w", mx}, {"w", mx}}).ok());
+  SW_CLAIM(!Reopen({{"w", MxTensor{mx.data, *mx.scales.Unsqueeze(0)->Unsqueeze(0)}}}).ok());
   const auto* back = std::get_if<MxTensor>(&weights[0].second);
   SW_CLAIM(back != nullptr && back->format == format && back->direction == direction &&
            back->scale_layout == layout);
