@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import stridewise as sw
+import stridewise.torch
 
 ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
