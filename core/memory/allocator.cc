@@ -37,7 +37,7 @@ class HeapAllocator final : public Allocator {
                                physical_bytes_);
     }
     const auto size = static_cast<size_t>(nbytes);
-    // posix_memalign splits and merges blocks at every call, and takes five times as long.
+    // posix_memalign would split and merge blocks at every call, which small operations notice.
     const size_t alignment = size >= kAlwaysMapped ? kHugePage : kBufferAlignment;
     auto* const block = static_cast<std::byte*>(std::malloc(size + alignment));
     if (block == nullptr)
