@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/generators/contexts.h"
@@ -67,32 +68,43 @@ Bytes DrawValues(Source& source, DType dtype, int64_t count) {
   return bytes;
 }
 
-absl::Status CheckQuantized(const Drawn& out, const Operand& values, MxOptions options) {
-  const Form& form = out.form;
-  const Bytes input = values.Elements();
-  Bytes data(out.data.tensor.numel());
-  Bytes scales(out.scales.tensor.numel());
-  const auto format = model::FloatFormat::Of(values.tensor.dtype());
-  const int64_t size = ElementSize(values.tensor.dtype());
+absl::Status CheckBlocks(const Form& form, const Operand& got_data, const Operand& got_scales,
+                         const std::vector<double>& values, MxOptions options) {
+  Bytes data(got_data.tensor.numel());
+  Bytes scales(got_scales.tensor.numel());
   form.ForEachBlock([&](const std::vector<int64_t>& indices, int64_t scale, int64_t) {
     std::array<double, 32> numbers = {};
-    for (size_t i = 0; i < indices.size(); ++i) numbers[i] = format.Load(&input[indices[i] * size]);
+    for (size_t i = 0; i < indices.size(); ++i) numbers[i] = values[indices[i]];
     const model::MxBlock block = model::Quantize(numbers, options);
     scales[scale] = std::byte{block.scale};
     for (size_t i = 0; i < indices.size(); ++i) form.SetCode(data, indices[i], block.codes[i]);
   });
-  SW_RETURN_IF_ERROR(out.scales.CheckElements(scales), "scales");
-  SW_RETURN_IF_ERROR(out.data.CheckElements(data), "data");
+  SW_RETURN_IF_ERROR(got_scales.CheckElements(scales), "scales");
+  return Annotate(got_data.CheckElements(data), "data");
+}
+
+absl::Status CheckQuantized(const Drawn& out, const Operand& values, MxOptions options) {
+  const Bytes input = values.Elements();
+  const auto format = model::FloatFormat::Of(values.tensor.dtype());
+  const size_t size = ElementSize(values.tensor.dtype());
+  std::vector<double> numbers(values.tensor.numel());
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = format.Load(&input[i * size]);
+  SW_RETURN_IF_ERROR(CheckBlocks(out.form, out.data, out.scales, numbers, options));
   SW_CLAIM(out.data.GapsMatch(out.data_before) && out.scales.GapsMatch(out.scales_before));
   return absl::OkStatus();
 }
 
-absl::Status CheckQuantize(Source& source, const Context& context, Form form, DType dtype) {
+MxOptions DrawOptions(Source& source, const Form& form) {
   const MxOptions options{
       form.format.element,
       source.Pick({MxRounding::kRceil, MxRounding::kFloor, MxRounding::kCeil, MxRounding::kEven}),
       source.Pick({MxNonFinite::kPerElement, MxNonFinite::kWholeBlock})};
   source.Log("quantize_mx(rounding=", options.rounding, ", non_finite=", options.non_finite, ")");
+  return options;
+}
+
+absl::Status CheckQuantize(Source& source, const Context& context, Form form, DType dtype) {
+  const MxOptions options = DrawOptions(source, form);
   const Operand values = DrawOperand(source, "values", {form.stack, form.rows, form.cols}, dtype);
   values.SetElements(DrawValues(source, dtype, values.tensor.numel()));
   const Drawn out(source, form, Repeats::kNever);
@@ -147,6 +159,63 @@ absl::Status CheckDequantize(Source& source, const Context& context, const Form&
   return absl::OkStatus();
 }
 
+// Codes whose columns differ in size, under scales that differ by row, so that elements move to
+// every binade and below the last.
+void SetRowwiseBlocks(Source& source, const Drawn& in) {
+  const Form& form = in.form;
+  const int top = source.Pick({127, 45, 40, 39, 20, 230, 231, 255});
+  const uint64_t spread = source.Pick({3, 1, 12, 20});
+  const uint64_t stride = source.Pick({1, 3});
+  const int64_t zero_cols = source.Pick({0, 5});
+  const bool specials = source.OneIn(8);
+  const model::FloatFormat& format = model::FormatOf(form.format.element);
+  const int sign = form.per_byte() == 1 ? 128 : 8;
+  int finite = 0;
+  while (finite < sign && std::isfinite(format.Decode(finite))) ++finite;
+  Random random(source);
+  Bytes data(in.data.tensor.numel());
+  Bytes scales(in.scales.tensor.numel());
+  form.ForEachBlock([&](const std::vector<int64_t>& indices, int64_t scale, int64_t) {
+    const bool zero_row = spread == 20 && random.Next() % 8 == 0;
+    scales[scale] = std::byte(zero_row ? 0 : top - random.Next() % spread);
+    for (const int64_t i : indices) {
+      const uint64_t r = random.Next();
+      uint64_t magnitude = r % (finite - i % form.cols % stride * finite / 3);
+      if (zero_row || i % 32 < zero_cols) magnitude = 0;
+      if (specials && (r >> 32) % 512 == 0) magnitude = std::min(finite, sign - 1);
+      form.SetCode(data, i, magnitude + (r >> 63) * sign);
+    }
+  });
+  in.data.SetElements(data);
+  in.scales.SetElements(scales);
+}
+
+absl::Status CheckRequantize(Source& source, const Context& context, Form form) {
+  const Drawn in(source, form, Repeats::kNever);
+  SetRowwiseBlocks(source, in);
+  const Bytes data = in.data.Elements();
+  const Bytes scales = in.scales.Elements();
+  std::vector<double> values(form.stack * form.rows * form.cols);
+  form.ForEachBlock([&](const std::vector<int64_t>& indices, int64_t scale, int64_t) {
+    for (const int64_t i : indices) {
+      values[i] = model::Dequantize(form.format.element, form.Code(data, i),
+                                    static_cast<uint8_t>(scales[scale]));
+    }
+  });
+  const MxOptions options = DrawOptions(source, form);
+  form.direction = MxDirection::kColumnwise;
+  form.layout = source.PickFrom(kMxScaleLayouts);
+  source.Log("requantize_mx(", form.layout, ")");
+  source.Reached("requantized", values.size() >= 2048);
+  SW_ASSIGN_OR_RETURN(const MxTensor got,
+                      RequantizeMx(context, in.mx(), options, form.direction, form.layout));
+  const Operand out_data = DenseOperand(form.data_sizes(), got.data.dtype());
+  const Operand out_scales = DenseOperand(form.scale_sizes(), got.scales.dtype());
+  SW_RETURN_IF_ERROR(Copy(context, out_data.tensor, got.data));
+  SW_RETURN_IF_ERROR(Copy(context, out_scales.tensor, got.scales));
+  return CheckBlocks(form, out_data, out_scales, values, options);
+}
+
 absl::Status MxFormsFollowBlocks(Source& source) {
   const Context& context = source.OneIn(8) ? ReferenceContext() : DrawContext(source);
   Form form{.stack = source.Pick({1, 1, 1, 2, 3, 0}),
@@ -162,13 +231,14 @@ absl::Status MxFormsFollowBlocks(Source& source) {
   source.Reached("wide", form.cols > 4096);
   source.Reached("short block", (form.rowwise() ? form.cols : form.rows) % 32 != 0);
   const DType dtype = source.Pick({DType::kBFloat16, DType::kFloat32, DType::kFloat16});
-  return source.OneIn(3) ? CheckDequantize(source, context, form, dtype)
-                         : CheckQuantize(source, context, form, dtype);
+  if (!source.OneIn(3)) return CheckQuantize(source, context, form, dtype);
+  return form.rowwise() && source.Bool() ? CheckRequantize(source, context, form)
+                                         : CheckDequantize(source, context, form, dtype);
 }
 
 }  // namespace
 
-SW_PROPERTY(MxFormsFollowBlocks, "both ways", "converted", "short block", "wide", "not finite",
-            "empty", "permuted", "gaps", "negative stride", "stride 0", "misaligned");
+SW_PROPERTY(MxFormsFollowBlocks, "both ways", "converted", "requantized", "short block", "wide",
+            "not finite", "empty", "permuted", "gaps", "negative stride", "stride 0", "misaligned");
 
 }  // namespace stridewise::proptest

@@ -56,6 +56,7 @@ sw_library(
         "block_scales.cc",
         "dequantize.cc",
         "quantize.cc",
+        "requantize.cc",
     ],
     deps = [
         ":args",

@@ -187,6 +187,32 @@ TEST(MxKernels, RequantizesAsThroughFloat32) {
   }
 }
 
+TEST(MxKernels, RequantizesEveryCodeAtEveryDistance) {
+  for (const MxElement element : {MxElement::kE4M3, MxElement::kE5M2, MxElement::kE2M1}) {
+    // Row 0 has each column's largest code. Row r has all codes, r - 1 binades lower.
+    const BlockFormat format = MxFormat(element);
+    const int finite = element == MxElement::kE4M3 ? 127 : element == MxElement::kE5M2 ? 124 : 128;
+    const int64_t bytes = 1280;
+    const int64_t blocks = bytes * format.elements_per_byte() / kMxBlockSize;
+    std::vector<uint8_t> codes(32 * bytes);
+    std::vector<uint8_t> scales(32 * blocks);
+    for (size_t i = 0; i < codes.size(); ++i) {
+      codes[i] = i < bytes ? finite - 1 - i / 128 : i % 128 % finite + i % 3 / 2 * 128;
+    }
+    for (size_t i = 0; i < scales.size(); ++i) scales[i] = 131 - std::max<size_t>(i / blocks, 1);
+    const MxTensor mx{Ok(FromBits(codes, format.data_type()).View({32, bytes})),
+                      Ok(FromBits(scales, kFloat8E8M0).View({32, blocks})), MxDirection::kRowwise,
+                      MxScaleLayout::kCompact, format};
+    for (const MxRounding rounding :
+         {MxRounding::kRceil, MxRounding::kFloor, MxRounding::kCeil, MxRounding::kEven}) {
+      ExpectMatchesReference([&](const Context& context) {
+        const MxTensor result = Ok(RequantizeMx(context, mx, {element, rounding}));
+        return std::vector{result.data, result.scales};
+      });
+    }
+  }
+}
+
 TEST(MxKernels, QuantizesColumnsAcrossSlabs) {
   const std::vector<int16_t> bits = UnderEachLeader({0x0560, 0x3FE0, 0x7EE0, 0x7F80}, 0x7F80);
   const Tensor blocks = Ok(FromBits(bits, kBFloat16).View({-1, kMxBlockSize}));

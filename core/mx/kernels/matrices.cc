@@ -86,10 +86,6 @@ void DequantizeStrip(const DequantizeMxMatricesArgs& args,
       });
 }
 
-// The values of a strip go no further than the cache.
-constexpr int64_t kRequantizedBytes = 64 << 10;
-constexpr int64_t kRequantizedCols = kRequantizedBytes / kMxBlockSize / sizeof(BFloat16);
-
 // Whether bfloat16 holds every value under these scales. Under a small one, the least elements are
 // below its range.
 bool FitsBf16(const std::byte* scales, int64_t count) {
@@ -97,39 +93,51 @@ bool FitsBf16(const std::byte* scales, int64_t count) {
   return std::count_if(scales, scales + count, [](std::byte scale) { return scale < kLeast; }) == 0;
 }
 
+// As RecodeMxColumns, for any strip. The values go no further than the cache.
+void RequantizeThroughValues(OutputTile codes, std::byte* scales, InputTile row_codes,
+                             const std::byte* row_scales, TileShape strip, MxOptions options,
+                             Stores stores) {
+  alignas(64) std::byte buffer[kMxBlockSize * kMaxRecodedCols * sizeof(BFloat16)];
+  const int64_t blocks = strip.cols / kMxBlockSize;
+  const DType dtype =
+      FitsBf16(row_scales, strip.rows * blocks) ? DType::kBFloat16 : DType::kFloat32;
+  const int64_t size = ElementSize(dtype);
+  const int64_t most = std::ssize(buffer) / kMxBlockSize / size;
+  for (int64_t col = 0; col < strip.cols; col += most) {
+    const TileShape shape{strip.rows, std::min(most, strip.cols - col)};
+    const int64_t byte = col / MxElementsPerByte(options.element);
+    const OutputTile values{buffer, shape.cols * size, size};
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      DequantizeMxRun(values.at(row, 0), dtype, row_codes.at(row, byte),
+                      row_scales + row * blocks + col / kMxBlockSize, shape.cols / kMxBlockSize,
+                      options.element, Stores::kCached);
+    }
+    QuantizeMxColumns(codes.From(0, byte), scales + col, {buffer, values.row_stride, size}, dtype,
+                      shape, options, stores);
+  }
+}
+
 void RequantizeStrip(const RequantizeMxMatricesArgs& args,
                      const RequantizeMxMatricesArgs::Matrix& matrix, const Strip& strip) {
-  std::byte scales[kRequantizedCols];
-  const MxElement element = args.options.element;
-  const int64_t blocks = strip.shape.cols / kMxBlockSize;
+  const MxOptions& options = args.options;
   const auto& [codes, row_stride, col_stride, all_scales, scale_map, unused] = matrix.rowwise;
   const MxMatrixBytes<const std::byte> in{codes, row_stride, col_stride, all_scales, scale_map};
-  TransferScales(in, kRowwise, BlocksOf(strip, kRowwise), 1, scales);
-  const DType dtype =
-      FitsBf16(scales, strip.shape.rows * blocks) ? DType::kBFloat16 : DType::kFloat32;
-  const int64_t size = ElementSize(dtype);
-  const int64_t most = kRequantizedBytes / kMxBlockSize / size;
+  std::byte row_scales[kMaxRecodedCols + kRecodedScaleSlack] = {};
+  TransferScales(in, kRowwise, BlocksOf(strip, kRowwise), 1, row_scales);
+  auto staged = CodesOf(in, strip, options.element);
+  const InputTile from = staged.Read();
+  std::byte scales[kMaxRecodedCols];
+  CodesOf(matrix.columnwise, strip, options.element)
+      .Fill(strip.stores, [&](OutputTile to, Stores stores) {
+        if (RecodeMxColumns(to, scales, from, row_scales, strip.shape, options, stores)) return;
+        RequantizeThroughValues(to, scales, from, row_scales, strip.shape, options, stores);
+      });
+  TransferScales(matrix.columnwise, kColumnwise, BlocksOf(strip, kColumnwise), 1, scales);
+}
 
-  alignas(64) std::byte buffer[kRequantizedBytes];
-  for (int64_t col = 0; col < strip.shape.cols; col += most) {
-    const TileShape shape{strip.shape.rows, std::min(most, strip.shape.cols - col)};
-    const Rectangle part{strip.row, strip.col + col, shape};
-    const OutputTile values{buffer, shape.cols * size, size};
-    auto staged = CodesOf(in, part, element);
-    const InputTile from = staged.Read();
-    for (int64_t row = 0; row < shape.rows; ++row) {
-      DequantizeMxRun(values.at(row, 0), dtype, from.at(row, 0),
-                      scales + row * blocks + col / kMxBlockSize, shape.cols / kMxBlockSize,
-                      element, Stores::kCached);
-    }
-    std::byte new_scales[kRequantizedCols];
-    CodesOf(matrix.columnwise, part, element).Fill(strip.stores, [&](OutputTile to, Stores stores) {
-      QuantizeMxColumns(to, new_scales, {buffer, values.row_stride, size}, dtype, shape,
-                        args.options, stores);
-    });
-    TransferScales(matrix.columnwise, kColumnwise, BlocksOf({part, strip.stores}, kColumnwise), 1,
-                   new_scales);
-  }
+// A width that leaves no narrow strip at the end, and keeps strips on whole cache lines.
+int64_t EvenWidth(int64_t cols) {
+  return RoundUp(CeilDiv(cols, CeilDiv(cols, kMaxRecodedCols)), 128);
 }
 
 template <typename Args>
@@ -159,7 +167,7 @@ void RequantizeMxMatrices(const RequantizeMxMatricesArgs& args, const CpuTuning&
       work, tuning, pool,
       [](const auto& matrix) {
         const bool packed = matrix.rowwise.col_stride == 1 && matrix.columnwise.col_stride == 1;
-        return TileShape{kMxBlockSize, packed ? kRequantizedCols : kStagedCols};
+        return TileShape{kMxBlockSize, packed ? EvenWidth(matrix.cols) : kStagedCols};
       },
       [&](const auto& matrix, const Strip& strip) { RequantizeStrip(args, matrix, strip); });
 }

@@ -40,6 +40,17 @@ void DequantizeMxColumns(OutputTile values, DType value_dtype, InputTile codes,
                          const std::byte* scales, TileShape shape, MxElement element,
                          Stores stores);
 
+inline constexpr int64_t kMaxRecodedCols = 1024;
+inline constexpr int64_t kRecodedScaleSlack = 16;
+
+// QuantizeMxColumns of the values that a strip of rowwise blocks holds. `row_scales` is packed, and
+// may be read kRecodedScaleSlack bytes past its end. Returns false, with no code written, for a
+// strip that must go through its values: it is narrower than a vector, has an element that is not
+// finite or an extreme scale, or has a column far below its neighbours.
+bool RecodeMxColumns(OutputTile codes, std::byte* scales, InputTile row_codes,
+                     const std::byte* row_scales, TileShape shape, MxOptions options,
+                     Stores stores);
+
 }  // namespace stridewise::cpu
 
 #endif  // STRIDEWISE_CORE_MX_KERNELS_RUNS_H_
