@@ -1,5 +1,6 @@
 load("//proptest:defs.bzl", "sw_property")
 load("//proptest:layouts.bzl", "sw_layout_check")
+load("//tools/build:defs.bzl", "sw_library")
 
 package(default_visibility = [
     "//fuzz:__pkg__",
@@ -284,22 +285,53 @@ sw_property(
     ],
 )
 
+sw_library(
+    name = "arguments",
+    srcs = ["refusals/arguments.cc"],
+    hdrs = ["refusals/arguments.h"],
+    deps = [
+        "//core/ops",
+        "//core/tensor",
+        "//proptest:property",
+        "//proptest/generators:contexts",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:string_view",
+    ],
+)
+
 sw_property(
     name = "refusals_are_exact",
     srcs = [
+        "cost/cuts_spare_blocks.cc",
+        "refusals/attention.cc",
+        "refusals/autograd.cc",
         "refusals/boundaries.cc",
         "refusals/causes.cc",
+        "refusals/cost.cc",
+        "refusals/embedding.cc",
+        "refusals/groups.cc",
+        "refusals/products.cc",
+        "refusals/tensors.cc",
     ],
-    runs = 2000,
+    runs = 1000,
     deps = [
+        ":arguments",
+        "//core/attention",
+        "//core/attention:plan",
         "//core/autograd",
+        "//core/cost",
+        "//core/cost:profile_json",
         "//core/embedding",
         "//core/flatten:buckets",
         "//core/grouped",
+        "//core/layout",
         "//core/matmul",
         "//core/mx",
         "//core/ops",
         "//core/sharding",
+        "//core/tensor",
         "//proptest:generators",
         "//proptest/generators:block_formats",
         "//proptest/generators:contexts",
@@ -307,6 +339,62 @@ sw_property(
         "//proptest/models:sharding",
         "@abseil-cpp//absl/numeric:int128",
         "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_property(
+    name = "files_take_what_fits",
+    srcs = [
+        "files/evicted_pages.cc",
+        "refusals/files.cc",
+        "refusals/namings.cc",
+    ],
+    runs = 400,
+    deps = [
+        ":arguments",
+        "//core/checkpoint",
+        "//core/mx",
+        "//core/ops",
+        "//core/safetensors",
+        "//proptest/generators:contexts",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_property(
+    name = "records_know_their_memory",
+    srcs = [
+        "autograd/records.cc",
+        "autograd/seals.cc",
+        "autograd/strided_views.cc",
+        "autograd/wanted_gradients.cc",
+    ],
+    runs = 2000,
+    deps = [
+        "//core/autograd",
+        "//core/memory",
+        "//core/ops",
+        "//core/tensor",
+        "//proptest:generators",
+        "//proptest/generators:contexts",
+    ],
+)
+
+sw_property(
+    name = "text_reads_as_written",
+    srcs = [
+        "text/json_values.cc",
+        "text/printable.cc",
+        "text/printed_tensors.cc",
+    ],
+    runs = 2000,
+    deps = [
+        "//core/internal:json",
+        "//core/internal:text",
+        "//core/tensor",
+        "//proptest:generators",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
     ],
 )
 
@@ -337,8 +425,13 @@ sw_property(
 
 sw_property(
     name = "strides_survive",
+    srcs = [
+        "layout/dim_orders.cc",
+        "strides_survive.cc",
+    ],
     runs = 5000,
     deps = [
+        "//core/layout",
         "//core/ops",
         "//proptest:generators",
         "//proptest/generators:contexts",
@@ -385,6 +478,7 @@ sw_property(
         "//proptest:model",
         "//proptest/generators:contexts",
         "//proptest/generators:enums",
+        "@abseil-cpp//absl/strings",
     ],
 )
 

@@ -1,14 +1,19 @@
 // For any operand, realized, unrealized or a lazy view, under any rules: a plan says "aligned"
 // exactly if every row is, carrying it out keeps the values, and a second repair copies nothing.
-// The kernel's rules always end aligned, never copy what was, and keep broadcasts.
+// The kernel's rules always end aligned, never copy what was, keep broadcasts, and give a true
+// reason. Inductor's keep exactly the layouts that it does.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "stridewise/core/attention/plan.h"
 #include "stridewise/core/attention/repair.h"
 #include "stridewise/core/ops/copy.h"
@@ -145,6 +150,89 @@ absl::Status CheckKernelRules(const AttentionOperandPlan& plan, const Twins& twi
   return absl::OkStatus();
 }
 
+// Why the kernel's rules move an operand that lies in memory, and by how much they pad it.
+absl::Status CheckKernelReason(const AttentionOperandPlan& plan, const Tensor& values) {
+  const int64_t size = ElementSize(plan.dtype);
+  SW_CLAIM(plan.padding * size < 16);
+  std::string cause = absl::StrCat("the address is ", values.address() % 16, " past");
+  for (int64_t d = 0; d < values.rank(); ++d) {
+    const int64_t stride = values.strides()[d];
+    if (values.sizes()[d] == 1) continue;
+    if (d + 1 < values.rank()) {
+      if (stride * size % 16 != 0) cause = absl::StrCat("dimension ", d, " has stride ", stride);
+    } else if (stride != 1 && !(stride == 0 && plan.role == AttentionRole::kMask)) {
+      cause = absl::StrCat("the last stride is ", stride);
+    }
+  }
+  SW_CLAIM(absl::StrContains(plan.reason, cause), plan.reason);
+  return absl::OkStatus();
+}
+
+// The dimensions from the fastest, as Inductor asks for them.
+IntVector InductorOrder(const Layout& traced, AttentionRole role) {
+  const int64_t rank = traced.rank();
+  if (rank == 4 && role >= AttentionRole::kOutput) return {3, 1, 2, 0};
+  std::set<std::pair<int64_t, int64_t>> by_stride;
+  for (int64_t d = 0; d < rank; ++d) by_stride.emplace(traced.stride(d), -d);
+  IntVector order;
+  for (const auto& [stride, negated] : by_stride) {
+    const bool rows_lead = by_stride.begin()->second == 1 - rank;
+    order.push_back(rows_lead ? -negated : rank - 1 - std::ssize(order));
+  }
+  return order;
+}
+
+// Whether `layout` has the strides of a dense one in `order`, where sizes are not 1. Rows are
+// padded to `multiple`, and dimensions before `repeatable` that `traced` repeats stay repeated.
+bool IsPacked(const Layout& layout, const Layout& traced, IntSpan order, int64_t multiple,
+              int64_t repeatable) {
+  int64_t step = 1;
+  for (const int64_t d : order) {
+    const bool repeats = d < repeatable && traced.stride(d) == 0;
+    if (layout.size(d) > 1 && layout.stride(d) != (repeats ? 0 : step)) return false;
+    if (!repeats) step *= (layout.size(d) + multiple - 1) / multiple * multiple;
+    multiple = 1;
+  }
+  return true;
+}
+
+// The first of these rules that applies decides.
+absl::Status CheckInductorRules(const AttentionOperandPlan& plan, const AttentionOperand& lazy,
+                                AttentionPass pass, bool cuda) {
+  const Layout& traced = lazy.traced();
+  const int64_t rank = traced.rank();
+  const bool as_traced = plan.layout == traced && (plan.action == kKeep) == lazy.has_strides();
+  if (cuda && rank != 3 && rank != 4) {
+    SW_CLAIM(!lazy.addresses_base() || as_traced);
+    return absl::OkStatus();
+  }
+  bool looks_aligned =
+      cuda && lazy.has_strides() && (traced.strides().back() == 1 || traced.sizes().back() == 1);
+  for (int64_t d = 0; d + 1 < rank; ++d) looks_aligned &= traced.stride(d) % 8 == 0;
+  if (cuda && !looks_aligned && plan.role == AttentionRole::kMask &&
+      pass == AttentionPass::kForward) {
+    const IntVector rows = rank == 3 ? IntVector{2, 1, 0} : IntVector{3, 2, 1, 0};
+    SW_CLAIM(IsPacked(plan.layout, traced, rows, 8, rank - 2));
+    SW_CLAIM((plan.action == kKeep) ==
+             (lazy.has_strides() && IsPacked(traced, traced, rows, 8, rank - 2)));
+    return absl::OkStatus();
+  }
+  const IntSpan base = lazy.base().sizes();
+  if (looks_aligned || (cuda && lazy.addresses_base() && traced.sizes().back() % 8 != 0 &&
+                        !base.empty() && base.back() % 8 == 0)) {
+    SW_CLAIM(as_traced);
+    return absl::OkStatus();
+  }
+  const IntVector order = InductorOrder(traced, plan.role);
+  IntVector strides;
+  for (const int64_t d : order) {
+    if (traced.size(d) != 1) strides.push_back(traced.stride(d));
+  }
+  const bool kept = lazy.has_strides() && std::ranges::is_sorted(strides);
+  SW_CLAIM(kept ? as_traced : plan.action == kStore && IsPacked(plan.layout, traced, order, 1, 0));
+  return absl::OkStatus();
+}
+
 absl::Status AttentionRepairIsSound(Source& source) {
   const Context& context = DrawContext(source);
   const auto rules = source.Pick({AttentionRules::kKernel, AttentionRules::kInductor,
@@ -176,7 +264,14 @@ absl::Status AttentionRepairIsSound(Source& source) {
   SW_CLAIM(plan.aligned == EveryRowIsAligned(result, role));
   SW_CLAIM(result.sizes() == twins.values.sizes() && Bits(result) == Bits(twins.values));
   SW_RETURN_IF_ERROR(CheckCosts(plan, twins, result));
-  if (rules == AttentionRules::kKernel) SW_RETURN_IF_ERROR(CheckKernelRules(plan, twins));
+  if (rules == AttentionRules::kKernel) {
+    SW_RETURN_IF_ERROR(CheckKernelRules(plan, twins));
+    if (plan.action != kKeep && twins.lazy.has_strides())
+      SW_RETURN_IF_ERROR(CheckKernelReason(plan, twins.values));
+  } else if (!result.empty()) {
+    SW_RETURN_IF_ERROR(
+        CheckInductorRules(plan, twins.lazy, pass, rules == AttentionRules::kInductor));
+  }
 
   // Inductor accepts some views from their sizes alone, and rejects them once it sees their
   // strides.

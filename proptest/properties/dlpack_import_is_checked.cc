@@ -84,7 +84,7 @@ int64_t UsualOrHostile(Source& source, int64_t usual, int64_t one_in = 12) {
 DLTensor DrawDescriptor(Source& source, std::vector<int64_t>& sizes,
                         std::vector<int64_t>& strides) {
   DLTensor tensor = {};
-  tensor.ndim = static_cast<int32_t>(UsualOrHostile(source, source.Int(0, 4)));
+  tensor.ndim = static_cast<int32_t>(UsualOrHostile(source, source.Pick({0, 1, 2, 3, 4, 16, 17})));
   for (int d = 0; tensor.ndim <= 16 && d < tensor.ndim; ++d) {
     sizes.push_back(UsualOrHostile(source, source.Pick({2, 1, 3, 5, 2, 0})));
     strides.push_back(UsualOrHostile(source, source.Int(-8, 8), 6));
@@ -96,7 +96,7 @@ DLTensor DrawDescriptor(Source& source, std::vector<int64_t>& sizes,
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it is never read.
   tensor.data = reinterpret_cast<void*>(UsualOrHostile(source, 1 << 20, 6));
   tensor.byte_offset = static_cast<uint64_t>(UsualOrHostile(source, 0, 6));
-  tensor.device.device_type = source.OneIn(12) ? DLDeviceType(source.Int(0, 20)) : kDLCPU;
+  tensor.device.device_type = source.OneIn(6) ? DLDeviceType(source.Int(0, 12)) : kDLCPU;
   tensor.dtype = {kDLFloat, 32, static_cast<uint16_t>(UsualOrHostile(source, 1, 24))};
   if (source.OneIn(4)) {
     tensor.dtype.code = static_cast<uint8_t>(source.Int(0, 20));

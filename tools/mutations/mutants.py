@@ -28,6 +28,13 @@ from rebuild import ROOT, Commands, DoesNotCompile, EditedBuild, bazel
 RAPIDCHECK_PROPERTIES = 4
 LIBFUZZER_PROPERTIES = 2
 LIBFUZZER_SECONDS = 3
+# These are quick and span many folders, so they never come first, and search besides.
+BROAD_PROPERTIES = [
+    "refusals_are_exact",
+    "records_know_their_memory",
+    "files_take_what_fits",
+    "text_reads_as_written",
+]
 
 MOST_BYTES = 3 << 30
 
@@ -161,15 +168,17 @@ class Judge:
         """The cheapest check that fails, and its property. None if it does not compile."""
         text = (ROOT / mutant.path).read_text()
         labels = self._reach.likeliest_first(mutant.path, mutant.line(text))
+        searchers = labels[:RAPIDCHECK_PROPERTIES]
+        searchers += [x for x in labels[RAPIDCHECK_PROPERTIES:] if name_of(x) in BROAD_PROPERTIES]
         with tempfile.TemporaryDirectory(prefix="stridewise-mutant-") as scratch:
             build = EditedBuild(self._commands, {mutant.path: mutant.applied(text)}, Path(scratch))
             try:
-                for check, fails_under, most in [
-                    ("corpus", self._corpus_fails, None),
-                    ("RapidCheck", self._rapidcheck_fails, RAPIDCHECK_PROPERTIES),
-                    ("libFuzzer", self._libfuzzer_fails, LIBFUZZER_PROPERTIES),
+                for check, fails_under, chosen in [
+                    ("corpus", self._corpus_fails, labels),
+                    ("RapidCheck", self._rapidcheck_fails, searchers),
+                    ("libFuzzer", self._libfuzzer_fails, labels[:LIBFUZZER_PROPERTIES]),
                 ]:
-                    for label in labels[:most]:
+                    for label in chosen:
                         if fails_under(build, label):
                             return f"{check} {name_of(label)}"
             except DoesNotCompile:
