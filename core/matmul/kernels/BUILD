@@ -49,6 +49,7 @@ sw_library(
         "//core/mx/kernels:decode",
         "//core/mx/kernels:reach",
         "//core/numeric",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/status",
         "@highway//:hwy",
     ],

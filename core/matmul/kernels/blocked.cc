@@ -5,8 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <vector>
+#include <tuple>
 
+#include "absl/container/inlined_vector.h"
 #include "hwy/aligned_allocator.h"
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/cpu/convert.h"
@@ -42,7 +43,7 @@ constexpr int64_t kSlabPadding = 16;
 // About how many multiply-adds take as long as moving a byte, which is what CpuTuning counts.
 constexpr double kProductsPerByte = 4;
 
-// A product and the sizes of its pieces.
+// A product and the sizes of its pieces. It also serves the products after it that are alike.
 struct Plan {
   int64_t blocks_across() const { return CeilDiv(product.cols, block.cols); }
   int64_t blocks() const { return CeilDiv(product.rows, block.rows) * blocks_across(); }
@@ -67,8 +68,32 @@ struct Plan {
   TileShape block;
   int64_t slab_depth;
   int64_t panel_depth;
-  int64_t first_task;
+  int64_t first_task = 0;
+  int64_t first_product = 0;
+  int64_t end_task = 0;
 };
+
+// Whether they have no scales, and differ only in their addresses.
+bool AreAlike(const MatmulProduct& p, const MatmulProduct& q) {
+  const auto steps = [](const MatmulProduct& x) {
+    return std::tie(x.rows, x.cols, x.depth, x.a.row_stride, x.a.col_stride, x.b.row_stride,
+                    x.b.col_stride, x.out_row_stride, x.out_col_stride);
+  };
+  // Whether an input may stay unpacked depends on its alignment.
+  const auto plain = [](const MatmulInput& x, const MatmulInput& y) {
+    return x.scales == nullptr && y.scales == nullptr &&
+           (reinterpret_cast<uintptr_t>(x.data) ^ reinterpret_cast<uintptr_t>(y.data)) %
+                   ElementSize(x.dtype) ==
+               0;
+  };
+  return steps(p) == steps(q) && plain(p.a, q.a) && plain(p.b, q.b);
+}
+
+void Aim(Plan& plan, const MatmulProduct& alike) {
+  plan.product.a.data = (plan.transposed ? alike.b : alike.a).data;
+  plan.product.b.data = (plan.transposed ? alike.a : alike.b).data;
+  plan.product.out = alike.out;
+}
 
 bool FitsBf16(const MatmulInput& input) {
   if (input.scales != nullptr) return input.format.scale_type != DType::kFloat32;
@@ -123,8 +148,7 @@ Plan MakePlan(MatmulProduct p, int64_t blocks, bool bf16_dot, DType result) {
           BlockingFor(result),
           block,
           slab_depth,
-          panel_depth,
-          0};
+          panel_depth};
 }
 
 // Fetches a rectangle of `input` over `steps` steps, unless its elements are scattered.
@@ -318,18 +342,22 @@ absl::Status BlockedMatmul(const MatmulArgs& args, const CpuTuning& tuning, Thre
   auto threads = static_cast<int64_t>(std::clamp<double>(work / least_work, 1, pool.threads()));
   const bool bf16_dot = tuning.bf16_dot.value_or(HasBf16Dot());
 
-  std::vector<Plan> plans;
-  plans.reserve(args.count);
+  absl::InlinedVector<Plan, 1> plans;
   int64_t tasks = 0;
+  int64_t blocks = 0;
   int64_t scratch_floats = 0;
   for (int64_t i = 0; i < args.count; ++i) {
-    // A few tasks for each thread, so that none waits long for the last.
-    const double share = Work(args.products[i]) / work * static_cast<double>(4 * (threads - 1));
-    Plan& plan = plans.emplace_back(
-        MakePlan(args.products[i], static_cast<int64_t>(share), bf16_dot, args.out_dtype));
-    plan.first_task = tasks;
-    tasks += plan.blocks();
-    scratch_floats = std::max(scratch_floats, plan.scratch_floats());
+    if (i == 0 || !AreAlike(args.products[i - 1], args.products[i])) {
+      // A few tasks for each thread, so that none waits long for the last.
+      const double share = Work(args.products[i]) / work * static_cast<double>(4 * (threads - 1));
+      Plan& plan = plans.emplace_back(
+          MakePlan(args.products[i], static_cast<int64_t>(share), bf16_dot, args.out_dtype));
+      plan.first_task = tasks;
+      plan.first_product = i;
+      blocks = plan.blocks();
+      scratch_floats = std::max(scratch_floats, plan.scratch_floats());
+    }
+    plans.back().end_task = tasks += blocks;
   }
   threads = std::min(threads, tasks);
   const auto scratch = hwy::AllocateAligned<float>(threads * scratch_floats);
@@ -337,10 +365,15 @@ absl::Status BlockedMatmul(const MatmulArgs& args, const CpuTuning& tuning, Thre
 
   std::atomic<int64_t> next_task = 0;
   pool.ParallelFor(threads, [&](int64_t thread) {
-    const Plan* plan = plans.data();
-    for (int64_t task = next_task++; task < tasks; task = next_task++) {
-      while (task >= plan->first_task + plan->blocks()) ++plan;
-      Task(args, *plan, task - plan->first_task, scratch.get() + thread * scratch_floats).Run();
+    int64_t task = next_task++;
+    for (const Plan& shared : plans) {
+      if (task >= shared.end_task) continue;
+      Plan plan = shared;
+      for (const int64_t each = plan.blocks(); task < plan.end_task; task = next_task++) {
+        const int64_t index = task - plan.first_task;
+        Aim(plan, args.products[plan.first_product + index / each]);
+        Task(args, plan, index % each, scratch.get() + thread * scratch_floats).Run();
+      }
     }
   });
   return absl::OkStatus();

@@ -168,6 +168,16 @@ TEST(BlockedMatmul, MultipliesAStackOfMoreThanOneRun) {
   }
 }
 
+TEST(BlockedMatmul, SharesOnePlanAmongTheMatricesOfAStack) {
+  std::mt19937 random(1);
+  // A narrow result is computed transposed, and a tall one in several blocks.
+  for (const auto& [rows, cols] : {std::pair(5, 3), std::pair(3, 5), std::pair(300, 70)}) {
+    const Tensor a = Ok(SmallIntegers({6 * rows, 12}, kFloat32, random).View({6, rows, 12}));
+    const Tensor b = Ok(SmallIntegers({6 * 12, cols}, kFloat32, random).View({6, 12, cols}));
+    EXPECT_EQ(Values(Ok(Matmul(TestContext(), a, b))), Values(Ok(Matmul(Reference(), a, b))));
+  }
+}
+
 TEST(BlockedMatmul, GivesTheSameBitsOnAnyNumberOfThreads) {
   std::mt19937 random(2);
   std::vector<float> values(int64_t{400} * 400);
