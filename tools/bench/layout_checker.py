@@ -13,7 +13,7 @@ import torch.nn.functional as F
 
 from stridewise.testing import check_layouts
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "python/tests/peers"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "python/tests/peers/checker"))
 from test_checker_on_peers import FAULTS, t  # type: ignore[import-not-found]
 
 RIGHT = {
