@@ -303,6 +303,7 @@ sw_library(
 
 sw_property(
     name = "refusals_are_exact",
+    cold = True,
     srcs = [
         "cost/cuts_spare_blocks.cc",
         "refusals/attention.cc",
@@ -344,6 +345,7 @@ sw_property(
 
 sw_property(
     name = "files_take_what_fits",
+    cold = True,
     srcs = [
         "files/evicted_pages.cc",
         "refusals/files.cc",
@@ -363,6 +365,7 @@ sw_property(
 
 sw_property(
     name = "records_know_their_memory",
+    cold = True,
     srcs = [
         "autograd/records.cc",
         "autograd/seals.cc",
@@ -382,6 +385,7 @@ sw_property(
 
 sw_property(
     name = "text_reads_as_written",
+    cold = True,
     srcs = [
         "text/json_values.cc",
         "text/printable.cc",
