@@ -303,7 +303,6 @@ sw_library(
 
 sw_property(
     name = "refusals_are_exact",
-    cold = True,
     srcs = [
         "cost/cuts_spare_blocks.cc",
         "refusals/attention.cc",
@@ -316,6 +315,7 @@ sw_property(
         "refusals/products.cc",
         "refusals/tensors.cc",
     ],
+    cold = True,
     runs = 1000,
     deps = [
         ":arguments",
@@ -345,12 +345,12 @@ sw_property(
 
 sw_property(
     name = "files_take_what_fits",
-    cold = True,
     srcs = [
         "files/evicted_pages.cc",
         "refusals/files.cc",
         "refusals/namings.cc",
     ],
+    cold = True,
     runs = 400,
     deps = [
         ":arguments",
@@ -365,13 +365,13 @@ sw_property(
 
 sw_property(
     name = "records_know_their_memory",
-    cold = True,
     srcs = [
         "autograd/records.cc",
         "autograd/seals.cc",
         "autograd/strided_views.cc",
         "autograd/wanted_gradients.cc",
     ],
+    cold = True,
     runs = 2000,
     deps = [
         "//core/autograd",
@@ -385,12 +385,12 @@ sw_property(
 
 sw_property(
     name = "text_reads_as_written",
-    cold = True,
     srcs = [
         "text/json_values.cc",
         "text/printable.cc",
         "text/printed_tensors.cc",
     ],
+    cold = True,
     runs = 2000,
     deps = [
         "//core/internal:json",
@@ -520,6 +520,7 @@ sw_property(
     runs = 20000,
     deps = [
         "//core/dlpack",
+        "//core/memory",
         "@abseil-cpp//absl/numeric:int128",
         "@dlpack",
     ],

@@ -239,6 +239,7 @@ Program DrawLookup(Source& source) {
   for (int32_t& index : indices) index = static_cast<int32_t>(random.Next() % 12) - 2;
   if (disordered)
     offsets[random.Next() % offsets.size()] += static_cast<int32_t>(source.Int(-30, 30));
+  if (disordered && random.Next() % 4 == 0) std::fill(offsets.end() - 2, offsets.end(), 0);
   const LookupOptions options{.pooling = source.Pick({Pooling::kSum, Pooling::kMean}),
                               .bounds_check = BoundsCheck::kRepair};
   const DType dtype = DrawValueType(source);

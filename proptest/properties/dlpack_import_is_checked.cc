@@ -4,12 +4,14 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "absl/numeric/int128.h"
 #include "dlpack/dlpack.h"
 #include "stridewise/core/dlpack/dlpack.h"
+#include "stridewise/core/memory/allocator.h"
 #include "stridewise/proptest/property.h"
 
 namespace stridewise::proptest {
@@ -146,8 +148,27 @@ absl::Status DLPackImportIsChecked(Source& source) {
   return CheckImport(source, managed, managed.version.major == 1 ? SpanOf(tensor) : std::nullopt);
 }
 
+// The allocator of the second GPU. An import never asks it for memory.
+struct SecondGpu final : Allocator {
+  absl::StatusOr<Buffer> Allocate(int64_t) override { return absl::InternalError("allocated"); }
+  Device device() const override { return {Device::Kind::kCuda, 1}; }
+};
+
+absl::Status DevicesMustMatch(Source& source) {
+  float element = 0;
+  const DLDevice device{source.Pick({kDLCUDA, kDLCPU, kDLROCM}), source.Pick({1, 0})};
+  source.Log("import from device ", device.device_id, " of type ",
+             static_cast<int>(device.device_type));
+  DLManagedTensor managed = {};
+  managed.dl_tensor = {&element, device, 0, {kDLFloat, 32, 1}, nullptr, nullptr, 0};
+  const bool imported = ImportDLPack(&managed, std::make_shared<SecondGpu>()).ok();
+  SW_CLAIM(imported == (device.device_type == kDLCUDA && device.device_id == 1));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
+SW_PROPERTY(DevicesMustMatch);
 SW_PROPERTY(DLPackImportIsChecked, "refused", "empty", "borrowed", "negative stride");
 
 }  // namespace stridewise::proptest

@@ -24,7 +24,7 @@ std::vector<int64_t> Owners(int64_t size, int64_t split_factor, int64_t devices)
 
 absl::Status CutsSpareBlocks(Source& source) {
   const int64_t rows = 32 * source.Int(1, 12) - source.Pick({0, 0, 1, 2});
-  const int64_t split_factor = source.Int(1, 3);
+  const int64_t split_factor = source.Pick<int64_t>({1, 2, 3, rows});
   const int64_t devices = source.Int(1, 3);
   source.Log(rows, " rows under ", StridedShard(0, split_factor), " on ", devices);
   const std::vector<int64_t> owners = Owners(rows, split_factor, devices);

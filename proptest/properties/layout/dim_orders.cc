@@ -1,8 +1,9 @@
-// Channels-last is recognised in just the layouts that have it, and passes to results.
+// Channels-last is recognised in just the layouts that have it, and orders pass to results.
 
 #include <cstdint>
 
 #include "stridewise/core/layout/dim_order.h"
+#include "stridewise/core/layout/transforms.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/property.h"
 
@@ -35,8 +36,19 @@ absl::Status ChannelsLastIsRecognised(Source& source) {
   return absl::OkStatus();
 }
 
+// As in PyTorch, a new dimension steps over the whole of the next one.
+absl::Status NewDimensionsKeepTheOrder(Source& source) {
+  const Layout layout = DrawLayout(source, DrawSizes(source));
+  const int64_t dim = source.Int(0, layout.rank());
+  source.Log("unsqueeze(", layout, ", ", dim, ")");
+  SW_ASSIGN_OR_RETURN(const Layout wider, Unsqueeze(layout, dim));
+  SW_CLAIM(wider.stride(dim) == (dim == layout.rank() ? 1 : layout.size(dim) * layout.stride(dim)));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 SW_PROPERTY(ChannelsLastIsRecognised, "channels-last");
+SW_PROPERTY(NewDimensionsKeepTheOrder);
 
 }  // namespace stridewise::proptest

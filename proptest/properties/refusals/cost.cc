@@ -135,6 +135,19 @@ absl::Status MeasurementsKeepTheirLimits(Source& source) {
   return args.Check(measured);
 }
 
+// A CPU multiplies in the wider type, or in that of `a` if they are as wide.
+absl::Status ProductsNeedTheirPrecision(Source& source) {
+  const auto type = [&] { return source.Pick({kBFloat16, kFloat16, kFloat32}); };
+  const DType a = type();
+  const DType b = type();
+  source.Log(a, " times ", b);
+  cost::DeviceProfile device{
+      .name = "bfloat16 alone", .rules = cost::LayoutRules::kCpu, .memory_gb_per_s = 1};
+  device.tflops[cost::Precision::kBFloat16] = 1;
+  const auto estimate = EstimateOperation(cost::MatmulOp{Spec({2, 2}, a), Spec({2, 2}, b)}, device);
+  return Arguments(source, a == kBFloat16 && b != kFloat32 ? "" : "float").Check(estimate);
+}
+
 }  // namespace
 
 SW_PROPERTY(ProfilesNameTheirMember, "accepted", "refused");
@@ -143,5 +156,6 @@ SW_PROPERTY(PartialOperandsNeedALinearOperation, "accepted", "refused");
 SW_PROPERTY(HeadsAreCutInWholeGroups, "accepted", "refused");
 SW_PROPERTY(LayersHavePositiveSizes, "accepted", "refused");
 SW_PROPERTY(MeasurementsKeepTheirLimits, "accepted", "refused");
+SW_PROPERTY(ProductsNeedTheirPrecision, "accepted", "refused");
 
 }  // namespace stridewise::proptest

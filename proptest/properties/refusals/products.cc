@@ -1,5 +1,6 @@
 // Matrix products take exactly the operands that their headers allow, and so does a GPU.
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -135,6 +136,30 @@ absl::Status ProductsReadBeforeTheyWrite(Source& source) {
   return absl::OkStatus();
 }
 
+// Each matrix is one number, so the result shows which two met.
+absl::Status StacksBroadcast(Source& source) {
+  const Context& context = ReferenceContext();
+  const IntVector stack = {source.Int(1, 3), source.Int(1, 3), source.Int(1, 2)};
+  std::vector<Tensor> operands;
+  std::vector<float> wanted(stack[0] * stack[1] * stack[2], 1);
+  for (const float step : {1.0F, 19.0F}) {
+    IntVector sizes(stack.begin() + (step == 1 ? 0 : source.Int(0, 2)), stack.end());
+    for (int64_t& size : sizes) size = source.OneIn(3) ? 1 : size;
+    sizes.insert(sizes.end(), {1, 1});
+    source.Log(FormatInts(sizes));
+    std::vector<float> values(Layout::RowMajor(sizes)->numel());
+    for (size_t i = 0; i < values.size(); ++i) values[i] = 1 + step * static_cast<float>(i);
+    operands.push_back(*FromValues<float>(context, sizes, values));
+    const auto each =
+        ToVector<float>(*operands.back().Expand({stack[0], stack[1], stack[2], 1, 1}));
+    for (size_t i = 0; i < wanted.size(); ++i) wanted[i] *= (*each)[i];
+  }
+  const bool swapped = source.Bool();
+  SW_ASSIGN_OR_RETURN(const Tensor y, Matmul(context, operands[swapped], operands[!swapped]));
+  SW_CLAIM(*ToVector<float>(*y.Expand({stack[0], stack[1], stack[2], 1, 1})) == wanted);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 SW_PROPERTY(GroupedProductsTakeFittingSizes, "accepted", "refused");
@@ -142,5 +167,6 @@ SW_PROPERTY(ProductsChooseTheirType, "accepted", "refused");
 SW_PROPERTY(ScalesCoverLinesOrTensors, "accepted", "refused");
 SW_PROPERTY(GpusTakeTheirOwnLayouts, "accepted", "refused");
 SW_PROPERTY(ProductsReadBeforeTheyWrite, "accepted");
+SW_PROPERTY(StacksBroadcast);
 
 }  // namespace stridewise::proptest
