@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <utility>
 #include <vector>
 
 #include "stridewise/core/base/checked_int.h"
@@ -34,18 +33,15 @@ HWY_INLINE Extremes FindExtremes(const std::byte* values, int64_t dim,
   const FloatTag df;
   Floats low = LoadBytes(df, values + (dim - kFloatLanes) * sizeof(float));
   Floats high = low;
-  // Magnitudes order as their bits do, and NaN is the largest.
-  const auto magnitude = [](Floats x) HWY_ATTR { return hn::BitCast(WordTag(), hn::Abs(x)); };
-  auto largest = magnitude(low);
+  auto finite = hn::IsFinite(low);
   for (int64_t i = 0; i + kFloatLanes < dim; i += kFloatLanes) {
     if (i * sizeof(float) % kCacheLine == 0) prefetcher.After(values + i * sizeof(float));
     const Floats x = LoadBytes(df, values + i * sizeof(float));
     low = hn::Min(low, x);
     high = hn::Max(high, x);
-    largest = hn::Max(largest, magnitude(x));
+    finite = hn::And(finite, hn::IsFinite(x));
   }
-  Extremes found{hn::ReduceMin(df, low), hn::ReduceMax(df, high),
-                 hn::AllTrue(WordTag(), hn::Lt(largest, Word(kFloatInfinityBits)))};
+  Extremes found{hn::ReduceMin(df, low), hn::ReduceMax(df, high), hn::AllTrue(df, finite)};
   if (found.finite && found.minimum == 0) {  // Of zeros with both signs, the first is the bias.
     while (LoadUnaligned<float>(values) != 0) values += sizeof(float);
     found.minimum = LoadUnaligned<float>(values);
@@ -72,22 +68,11 @@ HWY_INLINE hn::Vec<WordTag> EncodeFp8(Floats values, EmbeddingFp8 fp8) {
 template <typename Encode>
 HWY_INLINE void StoreCodes(const std::byte* values, int64_t dim, std::byte* codes,
                            const Encode& encode) {
-  const auto at = [&](int64_t i) HWY_ATTR {
-    return encode(LoadBytes(FloatTag(), values + i * sizeof(float)));
-  };
-  if (dim < kVectorBytes) {
-    for (int64_t next = 0; next < dim; next += kFloatLanes) {
-      const int64_t i = std::min(next, dim - kFloatLanes);
-      StoreBytes(hn::DemoteTo(hn::Rebind<uint8_t, WordTag>(), at(i)), codes + i);
-    }
-    return;
-  }
-  const auto two = [&](int64_t i) HWY_ATTR {
-    return hn::OrderedDemote2To(HalfTag(), at(i), at(i + kFloatLanes));
-  };
-  for (int64_t next = 0; next < dim; next += kVectorBytes) {
-    const int64_t i = std::min(next, dim - kVectorBytes);
-    StoreBytes(hn::OrderedDemote2To(ByteTag(), two(i), two(i + kHalfLanes)), codes + i);
+  for (int64_t next = 0; next < dim; next += kFloatLanes) {
+    const int64_t i = std::min(next, dim - kFloatLanes);
+    const auto words = hn::BitCast(hn::RebindToUnsigned<WordTag>(),
+                                   encode(LoadBytes(FloatTag(), values + i * sizeof(float))));
+    StoreBytes(hn::TruncateTo(hn::Rebind<uint8_t, WordTag>(), words), codes + i);
   }
 }
 
@@ -103,10 +88,14 @@ HWY_INLINE void JoinPairs(std::byte* codes, int64_t pairs, int bits) {
 
 // `dim` is at least a vector.
 HWY_INLINE bool QuantizeRow(const EmbeddingRows<std::byte>& rows, const std::byte* values,
-                            Extremes extremes, std::byte* row, std::byte* scratch) {
+                            std::byte* row, std::byte* scratch, const Prefetcher& prefetcher) {
   const FloatTag df;
   const int64_t dim = rows.dim;
-  const auto [minimum, maximum, finite] = extremes;
+  if (rows.format == EmbeddingFormat::kFp32) {
+    std::memcpy(row, values, dim * sizeof(float));
+    return true;
+  }
+  const auto [minimum, maximum, finite] = FindExtremes(values, dim, prefetcher);
   if (!finite) return QuantizeEmbeddingRow(values, dim, rows.format, rows.fp8, row);
   switch (rows.format) {
     case EmbeddingFormat::kFp16:
@@ -120,9 +109,7 @@ HWY_INLINE bool QuantizeRow(const EmbeddingRows<std::byte>& rows, const std::byt
       StoreCodes(values, dim, row,
                  [fp8 = rows.fp8](Floats x) HWY_ATTR { return EncodeFp8(x, fp8); });
       return true;
-    case EmbeddingFormat::kFp32:
-      std::memcpy(row, values, dim * sizeof(float));
-      return true;
+    case EmbeddingFormat::kFp32:  // Copied above.
     case EmbeddingFormat::kInt8:
     case EmbeddingFormat::kInt4:
     case EmbeddingFormat::kInt2:
@@ -152,19 +139,12 @@ int64_t QuantizeRows(const QuantizeEmbeddingsArgs& args, int64_t first, int64_t 
   const EmbeddingRows<std::byte> rows = args.rows;
   const int64_t row_bytes = rows.dim * sizeof(float);
   const Prefetcher prefetcher(args.value_row_stride == row_bytes ? (end - first) * row_bytes : 0);
-  const auto values = [&](int64_t i) { return args.values + i * args.value_row_stride; };
-  const auto extremes = [&](int64_t i) HWY_ATTR {
-    const bool needed = i < end && rows.dim >= kFloatLanes && rows.format != EmbeddingFormat::kFp32;
-    return needed ? FindExtremes(values(i), rows.dim, prefetcher) : Extremes{0, 0, true};
-  };
-  // A row's scale takes long to follow from its extremes, so those are found a row ahead.
-  Extremes next = extremes(first);
   for (int64_t i = first; i < end; ++i) {
-    const Extremes own = std::exchange(next, extremes(i + 1));
+    const std::byte* values = args.values + i * args.value_row_stride;
     std::byte* row = rows.data + i * rows.pitch;
     const bool fits = rows.dim < kFloatLanes
-                          ? QuantizeEmbeddingRow(values(i), rows.dim, rows.format, rows.fp8, row)
-                          : QuantizeRow(rows, values(i), own, row, scratch);
+                          ? QuantizeEmbeddingRow(values, rows.dim, rows.format, rows.fp8, row)
+                          : QuantizeRow(rows, values, row, scratch, prefetcher);
     if (!fits) return i;
   }
   return rows.count;
