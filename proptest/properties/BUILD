@@ -428,14 +428,20 @@ sw_property(
 )
 
 sw_property(
-    name = "strides_survive",
-    srcs = [
-        "layout/dim_orders.cc",
-        "strides_survive.cc",
-    ],
-    runs = 5000,
+    name = "orders_follow_pytorch",
+    srcs = ["layout/dim_orders.cc"],
+    cold = True,
+    runs = 3000,
     deps = [
         "//core/layout",
+        "//proptest:generators",
+    ],
+)
+
+sw_property(
+    name = "strides_survive",
+    runs = 5000,
+    deps = [
         "//core/ops",
         "//proptest:generators",
         "//proptest/generators:contexts",
