@@ -52,6 +52,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (letter == 'f' && Has("freeze")) Freeze();
     if (letter == 'q' && Has("quit")) _exit(Has("badly") ? 3 : 0);
     if (letter == 'w' && Has("wait")) usleep(100'000);
+    if (letter == 'd' && Has("dawdle")) usleep(1'100'000);
   }
   return 0;
 }

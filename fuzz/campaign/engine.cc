@@ -113,8 +113,9 @@ support::Command Engine::MakeCommand(const std::vector<std::string>& arguments,
                                          "print_stacktrace=1:halt_on_error=1:" + options)},
                       {"TMPDIR", scratch_}},
       .directory = target_.directory.empty() ? scratch_ : target_.directory};
-  const std::vector<std::string> artifact = {"-exact_artifact_path=" +
-                                             (scratch_ / "crash").string()};
+  // libFuzzer would save a slow input that passes under the same name as one that fails.
+  const std::vector<std::string> artifact = {
+      "-exact_artifact_path=" + (scratch_ / "crash").string(), "-report_slow_units=2147483647"};
   for (const auto& words : {LimitFlags(), limits_.libfuzzer_flags, artifact, arguments}) {
     command.words.insert(command.words.end(), words.begin(), words.end());
   }

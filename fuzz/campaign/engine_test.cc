@@ -91,6 +91,14 @@ TEST_F(EngineTest, ALongLoadOrAChildWithThePipeIsNoHang) {
   EXPECT_EQ(Describe(Fuzz(With("wait child", inputs))), "no crash");
 }
 
+TEST_F(EngineTest, ASlowInputWithinTheTimeoutIsNoCrash) {
+  setenv("CANARY", "dawdle", 1);
+  WriteFile(corpus_.folder() / "d", "d");
+  const Engine engine(kCanary, {.libfuzzer_flags = {"-runs=0", "-report_slow_units=1"}},
+                      fs::absolute("scratch"));
+  EXPECT_EQ(Describe(Fuzz(engine)), "no crash");
+}
+
 TEST_F(EngineTest, ReportsASilentExit) {
   EXPECT_EQ(Describe(Fuzz(With("quit child", {"x"}, "-seed=1"), absl::Minutes(1))),
             "plain ended with status 0 on no input");
