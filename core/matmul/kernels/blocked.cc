@@ -343,6 +343,7 @@ absl::Status BlockedMatmul(const MatmulArgs& args, const CpuTuning& tuning, Thre
   const bool bf16_dot = tuning.bf16_dot.value_or(HasBf16Dot());
 
   absl::InlinedVector<Plan, 1> plans;
+  plans.reserve(args.count);
   int64_t tasks = 0;
   int64_t blocks = 0;
   int64_t scratch_floats = 0;
