@@ -106,6 +106,10 @@ sw_library(
     srcs = ["model.cc"],
     harness = True,
     public_hdrs = ["model.h"],
+    deps = [
+        "@abseil-cpp//absl/container:inlined_vector",
+        "@abseil-cpp//absl/types:span",
+    ],
 )
 
 sw_library(

@@ -22,13 +22,22 @@ bool SameBytes(absl::Span<const std::byte> a, absl::Span<const std::byte> b) {
   return a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0;
 }
 
+// A copy of unknown length is a call, which ASan intercepts at many times the cost of the copy.
+void CopyElement(std::byte* dst, const std::byte* src, int64_t size) {
+  if (size == 1) return void(std::memcpy(dst, src, 1));
+  if (size == 2) return void(std::memcpy(dst, src, 2));
+  if (size == 4) return void(std::memcpy(dst, src, 4));
+  for (int64_t i = 0; i < size; i += 8) std::memcpy(dst + i, src + i, 8);
+}
+
 // Makes an operand on a heap block of its own, `skew` bytes past a cache line.
 Operand Place(const Layout& layout, DType dtype, int64_t skew) {
   std::vector<int64_t> offsets = ModelOf(layout).offsets;
+  const int64_t size = ElementSize(dtype);
   int64_t nbytes = 0;
   for (int64_t& offset : offsets) {
-    offset *= ElementSize(dtype);
-    nbytes = std::max(nbytes, offset + ElementSize(dtype));
+    offset *= size;
+    nbytes = std::max(nbytes, offset + size);
   }
   static constexpr std::align_val_t kLine{64};
   auto* block = static_cast<std::byte*>(::operator new(skew + nbytes, kLine));
@@ -155,14 +164,14 @@ Layout DrawLayout(Source& source, IntSpan sizes, Repeats repeats) {
 model::Ints ToInts(IntSpan values) { return {values.begin(), values.end()}; }
 
 model::View ModelOf(const Layout& layout) {
-  return model::View::Strided(ToInts(layout.sizes()), ToInts(layout.strides()), layout.offset());
+  return model::View::Strided(layout.sizes(), layout.strides(), layout.offset());
 }
 
 std::vector<std::byte> Operand::Elements() const {
   const int64_t size = ElementSize(tensor.dtype());
   std::vector<std::byte> elements(byte_offsets.size() * size);
   for (size_t i = 0; i < byte_offsets.size(); ++i) {
-    std::memcpy(&elements[i * size], &memory[byte_offsets[i]], size);
+    CopyElement(&elements[i * size], &memory[byte_offsets[i]], size);
   }
   return elements;
 }
@@ -170,15 +179,14 @@ std::vector<std::byte> Operand::Elements() const {
 void Operand::SetElements(absl::Span<const std::byte> elements) const {
   const int64_t size = ElementSize(tensor.dtype());
   for (size_t i = 0; i < byte_offsets.size(); ++i) {
-    std::memcpy(&memory[byte_offsets[i]], &elements[i * size], size);
+    CopyElement(&memory[byte_offsets[i]], &elements[i * size], size);
   }
 }
 
 bool Operand::GapsMatch(absl::Span<const std::byte> snapshot) const {
   std::vector<std::byte> now = Snapshot();
-  for (int64_t offset : byte_offsets) {
-    std::memcpy(&now[offset], &snapshot[offset], ElementSize(tensor.dtype()));
-  }
+  const int64_t size = ElementSize(tensor.dtype());
+  for (int64_t offset : byte_offsets) CopyElement(&now[offset], &snapshot[offset], size);
   return SameBytes(now, snapshot);
 }
 

@@ -10,14 +10,17 @@
 #include <optional>
 #include <vector>
 
+#include "absl/types/span.h"
+
 namespace stridewise::proptest::model {
 
 using Ints = std::vector<int64_t>;
 
-int64_t Product(const Ints& sizes);
+int64_t Product(absl::Span<const int64_t> sizes);
 
 struct View {
-  static View Strided(const Ints& sizes, const Ints& strides, int64_t offset);
+  static View Strided(absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides,
+                      int64_t offset);
   // offset, offset + 1, ... in row-major order.
   static View Consecutive(const Ints& sizes, int64_t offset = 0);
 

@@ -3,7 +3,6 @@
 #ifndef STRIDEWISE_PROPTEST_RANDOM_H_
 #define STRIDEWISE_PROPTEST_RANDOM_H_
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -27,10 +26,13 @@ class Random {
   }
 
   void Fill(absl::Span<std::byte> bytes) {
-    for (size_t i = 0; i < bytes.size(); i += sizeof(uint64_t)) {
+    for (; bytes.size() >= sizeof(uint64_t); bytes.remove_prefix(sizeof(uint64_t))) {
       const uint64_t word = Next();
-      std::memcpy(&bytes[i], &word, std::min(sizeof(word), bytes.size() - i));
+      std::memcpy(bytes.data(), &word, sizeof(word));
     }
+    if (bytes.empty()) return;
+    const uint64_t last = Next();
+    std::memcpy(bytes.data(), &last, bytes.size());
   }
 
  private:

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <deque>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -122,11 +122,10 @@ absl::StatusOr<Queue::Capture> Queue::Collect() {
   }
   if (closed_.empty()) return capture;
   SW_ASSIGN_OR_RETURN(const int64_t passed, runtime_->MarksPassed());
-  if (closed_.front().mark > passed) return capture;
-  std::deque<Batch> ended;
-  for (; !closed_.empty() && closed_.front().mark <= passed; closed_.pop_front()) {
-    ended.push_back(std::move(closed_.front()));
-  }
+  const auto running = std::ranges::upper_bound(closed_, passed, {}, &Batch::mark);
+  if (running == closed_.begin()) return capture;
+  std::vector<Batch> ended(std::move_iterator(closed_.begin()), std::move_iterator(running));
+  closed_.erase(closed_.begin(), running);
   const int64_t ticket = TakeTicket();
   lock.unlock();
   Retire(ticket, std::move(ended));
@@ -138,7 +137,7 @@ absl::Status Queue::Wait() {
   std::vector<Buffer> dropped;
   std::unique_lock lock(mutex_);
   dropped.swap(dropped_in_capture_);
-  std::deque<Batch> all = std::exchange(closed_, {});
+  std::vector<Batch> all = std::exchange(closed_, {});
   all.push_back(std::exchange(open_, {}));
   const int64_t ticket = TakeTicket();
   lock.unlock();
@@ -153,7 +152,7 @@ int64_t Queue::TakeTicket() {
   return next_ticket_++;
 }
 
-void Queue::Retire(int64_t ticket, std::deque<Batch> ended) {
+void Queue::Retire(int64_t ticket, std::vector<Batch> ended) {
   for (Batch& batch : ended) batch.pins.clear();
   const std::lock_guard lock(mutex_);
   for (const Batch& batch : ended) {

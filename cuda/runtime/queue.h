@@ -16,7 +16,6 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -118,7 +117,7 @@ class Queue final : public Stream {
   absl::Status Wait();
   // Whoever takes batches out takes a ticket under the same lock, and hands both to Retire.
   int64_t TakeTicket();
-  void Retire(int64_t ticket, std::deque<Batch> ended);
+  void Retire(int64_t ticket, std::vector<Batch> ended);
   std::optional<Staging> TakeIdleStaging(int size_class);
   absl::StatusOr<Staging> TakeStaging(int64_t nbytes);
   void KeepStaging(Staging staging);
@@ -132,7 +131,7 @@ class Queue final : public Stream {
 
   std::mutex mutex_;  // Guards all below. No pin is dropped under it.
   Batch open_;
-  std::deque<Batch> closed_;
+  std::vector<Batch> closed_;
   std::vector<Staging> idle_staging_;  // Page-locking is slow, and may wait for the device.
   int64_t staging_bytes_ = 0;          // Idle or not.
   int64_t next_ticket_ = 0;

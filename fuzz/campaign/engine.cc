@@ -25,6 +25,11 @@ constexpr char kSanitizerOptions[] =
     "stack_trace_format='    #%n %L':strip_path_prefix=/proc/self/cwd/:color=never:"
     "malloc_context_size=6";
 
+// ASan keeps freed memory out of use, to catch a use after free. That need only last for one case,
+// and a larger quarantine pushes libFuzzer's tables out of the processor's cache. OSS-Fuzz has the
+// same size.
+constexpr char kQuarantine[] = "quarantine_size_mb=10:";
+
 constexpr absl::Duration kLeastFuzzing = absl::Milliseconds(100);
 constexpr absl::Duration kTimeToAbort = absl::Seconds(3);
 constexpr absl::Duration kTimeToQuit = absl::Seconds(1);
@@ -106,8 +111,7 @@ support::Command Engine::MakeCommand(const std::vector<std::string>& arguments,
   support::Command command = {
       .words = {target_.program, absl::StrCat("-max_len=", limits_.max_length), "-len_control=0",
                 "-entropic_scale_per_exec_time=1", "-print_funcs=0"},
-      .environment = {{"ASAN_OPTIONS",
-                       WithOptionsOfUser("ASAN_OPTIONS", "quarantine_size_mb=32:" + options)},
+      .environment = {{"ASAN_OPTIONS", WithOptionsOfUser("ASAN_OPTIONS", kQuarantine + options)},
                       {"UBSAN_OPTIONS",
                        WithOptionsOfUser("UBSAN_OPTIONS",
                                          "print_stacktrace=1:halt_on_error=1:" + options)},

@@ -136,7 +136,7 @@ class Stepper {
       left /= factor;
     }
     if (!source_.OneIn(8)) sizes.push_back(left);
-    Ints spelled = sizes;
+    IntVector spelled(sizes.begin(), sizes.end());
     if (!sizes.empty() && model::Product(sizes) == std::ssize(m_.offsets) && source_.Bool()) {
       spelled.back() = -1;
     }
@@ -146,7 +146,7 @@ class Stepper {
 
   Outcome Permute() {
     const Ints dims = ToInts(DrawPermutation(source_, m_.rank()));
-    Ints spelled = dims;
+    IntVector spelled(dims.begin(), dims.end());
     for (int64_t& dim : spelled) dim = Spell(dim);
     Note("permute", spelled);
     return {x_.Permute(spelled), m_.Permute(dims)};
@@ -175,45 +175,45 @@ class Stepper {
     Ints dims(m_.rank());
     std::iota(dims.begin(), dims.end(), 0);
     std::swap(dims[dim], dims[other]);
-    const Ints a = {Spell(dim), Spell(other)};
+    const IntVector a = {Spell(dim), Spell(other)};
     Note("transpose", a);
     return {x_.Transpose(a[0], a[1]), m_.Permute(dims)};
   }
 
   Outcome Narrow(int64_t dim) {
-    const Ints a = {Spell(dim), Position(dim), source_.Int(-1, m_.sizes[dim])};
+    const IntVector a = {Spell(dim), Position(dim), source_.Int(-1, m_.sizes[dim])};
     Note("narrow", a);
     return {x_.Narrow(a[0], a[1], a[2]), m_.Narrow(dim, a[1], a[2])};
   }
 
   Outcome Slice(int64_t dim) {
-    const Ints a = {Spell(dim), Position(dim), source_.Bool() ? Position(dim) : m_.sizes[dim],
-                    source_.Int(1, 3)};
+    const IntVector a = {Spell(dim), Position(dim), source_.Bool() ? Position(dim) : m_.sizes[dim],
+                         source_.Int(1, 3)};
     Note("slice", a);
     return {x_.Slice(a[0], a[1], a[2], a[3]), m_.Slice(dim, a[1], a[2], a[3])};
   }
 
   Outcome Select(int64_t dim) {
-    const Ints a = {Spell(dim), Position(dim)};
+    const IntVector a = {Spell(dim), Position(dim)};
     Note("select", a);
     return {x_.Select(a[0], a[1]), m_.Select(dim, a[1])};
   }
 
   Outcome Diagonal(int64_t dim) {
     const int64_t other = source_.Int(0, m_.rank() - 1);
-    const Ints a = {source_.Int(-3, 3), Spell(dim), Spell(other)};
+    const IntVector a = {source_.Int(-3, 3), Spell(dim), Spell(other)};
     Note("diagonal", a);
     return {x_.Diagonal(a[0], a[1], a[2]), m_.Diagonal(a[0], dim, other)};
   }
 
   Outcome Flip(int64_t dim) {
-    const Ints a = {Spell(dim)};
+    const IntVector a = {Spell(dim)};
     Note("flip", a);
     return {x_.Flip(a), m_.Flip(dim)};
   }
 
   Outcome Unfold(int64_t dim) {
-    const Ints a = {Spell(dim), source_.Int(0, 4), source_.Int(1, 3)};
+    const IntVector a = {Spell(dim), source_.Int(0, 4), source_.Int(1, 3)};
     Note("unfold", a);
     return {x_.Unfold(a[0], a[1], a[2]), m_.Unfold(dim, a[1], a[2])};
   }

@@ -26,6 +26,13 @@ sw_library(
 )
 
 sw_library(
+    name = "dot",
+    srcs = ["dot.cc"],
+    hdrs = ["dot.h"],
+    harness = True,
+)
+
+sw_library(
     name = "embedding",
     srcs = ["embedding.cc"],
     hdrs = ["embedding.h"],
@@ -65,5 +72,6 @@ sw_library(
     deps = [
         "//core/sharding",
         "//proptest:property",
+        "@abseil-cpp//absl/container:inlined_vector",
     ],
 )

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
-#include <cstring>
 
 namespace stridewise::proptest::model {
 
@@ -43,13 +42,15 @@ uint64_t FloatFormat::Encode(double value) const {
 
 double FloatFormat::Load(const std::byte* element) const {
   uint64_t code = 0;
-  std::memcpy(&code, element, (1 + exponent_bits + mantissa_bits) / 8);
+  for (int bit = 0; bit <= exponent_bits + mantissa_bits; bit += 8)
+    code |= static_cast<uint64_t>(*element++) << bit;
   return Decode(code);
 }
 
 void FloatFormat::Store(std::byte* element, double value) const {
   const uint64_t code = Encode(value);
-  std::memcpy(element, &code, (1 + exponent_bits + mantissa_bits) / 8);
+  for (int bit = 0; bit <= exponent_bits + mantissa_bits; bit += 8)
+    *element++ = static_cast<std::byte>(code >> bit);
 }
 
 }  // namespace stridewise::proptest::model

@@ -1,5 +1,7 @@
 #include "stridewise/proptest/models/sharding.h"
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 
@@ -49,20 +51,20 @@ void DrawSplitFactors(Source& source, const Mesh& mesh, int64_t rank, Placements
 
 namespace model {
 
-Indices Deal(const Indices& indices, int64_t count, int64_t index) {
+namespace {
+
+IntSpan Deal(IntSpan indices, int64_t count, int64_t index) {
   int64_t each = 0;
   while (each * count < std::ssize(indices)) ++each;
-  Indices piece;
-  for (int64_t i = 0; i < std::ssize(indices); ++i) {
-    if (i / each == index) piece.push_back(indices[i]);
-  }
-  return piece;
+  return indices.subspan(std::min<size_t>(index * each, indices.size()), each);
 }
+
+}  // namespace
 
 Indices DealBlocks(const Indices& indices, int64_t split_factor, int64_t count, int64_t index) {
   Indices joined;
   for (int64_t block = 0; block < split_factor; ++block) {
-    const Indices piece = Deal(Deal(indices, split_factor, block), count, index);
+    const IntSpan piece = Deal(Deal(indices, split_factor, block), count, index);
     joined.insert(joined.end(), piece.begin(), piece.end());
   }
   return joined;

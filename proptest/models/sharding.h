@@ -5,8 +5,8 @@
 #define STRIDEWISE_PROPTEST_MODELS_SHARDING_H_
 
 #include <cstdint>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "stridewise/core/sharding/placement.h"
 #include "stridewise/proptest/source.h"
 
@@ -26,14 +26,12 @@ void DrawSplitFactors(Source& source, const Mesh& mesh, int64_t rank, Placements
 namespace model {
 
 // What a device holds: for each dimension, the global indices in their local order.
-using Indices = std::vector<int64_t>;
-using Holding = std::vector<Indices>;
+using Indices = absl::InlinedVector<int64_t, 24>;
+using Holding = absl::InlinedVector<Indices, 3>;
 
-// Cuts `indices` into `count` pieces of ceil(size / count), the last of which may be short or
-// empty, and returns piece `index`.
-Indices Deal(const Indices& indices, int64_t count, int64_t index);
-
-// Deals `indices` into `split_factor` blocks, and joins piece `index` of each.
+// Deals `indices` into `split_factor` blocks, deals each into `count` pieces, and joins piece
+// `index` of each. To deal is to cut into parts of ceil(size / parts), the last of which may be
+// short or empty.
 Indices DealBlocks(const Indices& indices, int64_t split_factor, int64_t count, int64_t index);
 
 Holding HoldingOf(IntSpan sizes, const Mesh& mesh, PlacementSpan placements, IntSpan coordinate);

@@ -208,6 +208,7 @@ sw_property(
         "//core/ops",
         "//proptest:generators",
         "//proptest/generators:contexts",
+        "//proptest/models:dot",
     ],
 )
 

@@ -2,10 +2,10 @@
 // the memory is freed when the last of them goes.
 
 #include <algorithm>
+#include <bitset>
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,6 +19,8 @@
 
 namespace stridewise::proptest {
 namespace {
+
+constexpr int64_t kSteps = 48;
 
 struct Handle {
   ModelledTensor value;
@@ -69,7 +71,7 @@ absl::Status AliasesArePruned(Source& source) {
        "x0"});
 
   bool released = false;
-  for (int64_t step = 1; step <= 48 && source.More() && !live.empty(); ++step) {
+  for (int64_t step = 1; step <= kSteps && source.More() && !live.empty(); ++step) {
     const Storage storage = live[0].value.tensor.storage();
     const int64_t chosen = source.Int(0, std::ssize(live) - 1);
     const std::string name = absl::StrCat("x", step);
@@ -94,10 +96,10 @@ absl::Status AliasesArePruned(Source& source) {
       released = !released;
       SW_CLAIM(!released || allocator->live_bytes() == 0, "releasing freed nothing");
     }
-    std::set<int64_t> aliases;
-    for (const Handle& handle : live) aliases.insert(handle.alias);
-    SW_CLAIM(storage.alias_count() == std::ssize(aliases), "the registry holds ",
-             storage.alias_count(), " aliases, and ", aliases.size(), " are live");
+    std::bitset<kSteps + 1> aliases;
+    for (const Handle& handle : live) aliases.set(handle.alias);
+    SW_CLAIM(std::cmp_equal(storage.alias_count(), aliases.count()), "the registry holds ",
+             storage.alias_count(), " aliases, and ", aliases.count(), " are live");
     SW_RETURN_IF_ERROR(CheckReads(live, released));
   }
   source.Log("del everything");

@@ -51,7 +51,7 @@ struct Array {
     const int64_t outer = batch / inner_batch % sizes[0];
     const int64_t matrix =
         (outer * sizes[1] + batch % inner_batch % sizes[1]) * sizes[2] + head % sizes[2];
-    return (matrix * sizes[3] + row % sizes[3]) * sizes[4] + col % sizes[4];
+    return (matrix * sizes[3] + row % sizes[3]) * sizes[4] + (sizes[4] == 1 ? 0 : col);
   }
 
   IntVector sizes;
@@ -205,12 +205,14 @@ class QueryModel {
   std::vector<double> Weights() {
     const int64_t head_dim = call_.key.sizes[4];
     std::vector<double> weights(call_.key.sizes[3]);
+    const int64_t query_at = OfQuery(call_.query, 0);
+    const double scale = Scale();
     double largest = -1e9;
     for (int64_t j = 0; j < std::ssize(weights); ++j) {
       Bounded score{Bias(j), 2};
+      const int64_t key_at = OfKey(call_.key, j, 0);
       for (int64_t c = 0; c < head_dim; ++c) {
-        const double term = Scale() * call_.query.values[OfQuery(call_.query, c)] *
-                            call_.key.values[OfKey(call_.key, j, c)];
+        const double term = scale * call_.query.values[query_at + c] * call_.key.values[key_at + c];
         score.Add(term, std::abs(term));
       }
       score_error_ =
@@ -226,11 +228,12 @@ class QueryModel {
 
   void AddScoreGradient(int64_t key, double gradient, double error) {
     if (call_.mask) call_.mask->gradient[OfQuery(*call_.mask, key)].Add(gradient, error);
-    for (int64_t c = 0; c < call_.key.sizes[4]; ++c) {
-      const int64_t query_at = OfQuery(call_.query, c);
-      const int64_t key_at = OfKey(call_.key, key, c);
-      const double of_query = Scale() * call_.key.values[key_at];
-      const double of_key = Scale() * call_.query.values[query_at];
+    int64_t query_at = OfQuery(call_.query, 0);
+    int64_t key_at = OfKey(call_.key, key, 0);
+    const double scale = Scale();
+    for (int64_t left = call_.key.sizes[4]; left > 0; --left, ++query_at, ++key_at) {
+      const double of_query = scale * call_.key.values[key_at];
+      const double of_key = scale * call_.query.values[query_at];
       call_.query.gradient[query_at].Add(gradient * of_query, error * std::abs(of_query));
       call_.key.gradient[key_at].Add(gradient * of_key, error * std::abs(of_key));
     }

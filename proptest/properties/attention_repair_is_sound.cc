@@ -31,6 +31,7 @@ using enum AttentionAction;
 // The address of every element, by the model.
 std::vector<uintptr_t> Addresses(const Tensor& tensor) {
   std::vector<uintptr_t> addresses;
+  addresses.reserve(tensor.numel());
   const uintptr_t base = tensor.storage().address();
   for (int64_t offset : ModelOf(tensor.layout()).offsets) {
     addresses.push_back(base + offset * ElementSize(tensor.dtype()));
@@ -40,6 +41,7 @@ std::vector<uintptr_t> Addresses(const Tensor& tensor) {
 
 std::vector<uint64_t> Bits(const Tensor& tensor) {
   std::vector<uint64_t> bits;
+  bits.reserve(tensor.numel());
   for (uintptr_t address : Addresses(tensor)) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const auto* element = reinterpret_cast<const void*>(address);

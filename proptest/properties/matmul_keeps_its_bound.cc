@@ -15,6 +15,7 @@
 #include "stridewise/core/ops/copy.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/generators/contexts.h"
+#include "stridewise/proptest/models/dot.h"
 #include "stridewise/proptest/property.h"
 #include "stridewise/proptest/random.h"
 
@@ -128,18 +129,7 @@ Factor DrawFactor(Source& source, const char* name, int64_t rows, int64_t cols, 
 
 absl::Status CheckSum(double got, const double* a, const double* b, int64_t b_stride, int64_t depth,
                       DType dtype, bool cuda) {
-  double exact = 0;
-  double magnitude = 0;
-  double flushed = 0;  // The terms that dot-product instructions may flush to zero.
-  for (int64_t k = 0; k < depth; ++k) {
-    const double x = a[k];
-    const double y = b[k * b_stride];
-    exact += x * y;
-    if (std::isfinite(x * y)) magnitude += std::abs(x * y);
-    if (x != 0 && y != 0 && std::min(std::abs(x), std::abs(y)) < 0x1p-126) {
-      flushed += std::abs(x * y);
-    }
-  }
+  const auto [exact, magnitude, flushed] = model::Dot(a, b, b_stride, depth);
   const auto terms = static_cast<double>(depth);
   double bound = std::min(terms, 128.0) * 0x1p-23 * magnitude + terms * 0x1p-125 + flushed;
   if (cuda) bound = (terms + 16) * 0x1p-23 * magnitude + terms * 0x1p-117 + flushed;

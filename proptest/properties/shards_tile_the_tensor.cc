@@ -39,11 +39,19 @@ absl::Status CheckStrides(const Layout& global, const Layout& local) {
       SW_CLAIM(local.stride(a) < local.stride(b), local);
     }
   }
-  model::Ints offsets =
-      model::View::Strided(stored, ToInts(local.strides()), local.offset()).offsets;
+  model::Ints offsets = model::View::Strided(stored, local.strides(), local.offset()).offsets;
   std::ranges::sort(offsets);
   SW_CLAIM(offsets == model::View::Consecutive(stored).offsets, local, " has gaps or overlap");
   return absl::OkStatus();
+}
+
+// Adds one to each element that a device holds, from dimension `d` inwards. `outer` is the
+// row-major number of the index before `d`.
+void Count(IntSpan sizes, const model::Holding& holding, size_t d, int64_t outer,
+           std::vector<int64_t>& holders) {
+  if (d == sizes.size()) return void(++holders[outer]);
+  for (const int64_t index : holding[d])
+    Count(sizes, holding, d + 1, outer * sizes[d] + index, holders);
 }
 
 absl::Status ShardsTileTheTensor(Source& source) {
@@ -72,18 +80,14 @@ absl::Status ShardsTileTheTensor(Source& source) {
     const model::Holding holding = model::HoldingOf(global.sizes(), mesh, placements, coordinate);
     SW_ASSIGN_OR_RETURN(const auto ranges,
                         LocalRanges(global.sizes(), mesh, placements, coordinate));
-    model::Ints numbers = {0};  // Of the shard's elements, in the tensor's row-major order.
     for (int64_t d = 0; d < global.rank(); ++d) {
       SW_CLAIM(shard.layout.size(d) == std::ssize(holding[d]), "at ", FormatInts(coordinate));
       SW_CLAIM(shard.global_offset[d] == (holding[d].empty() ? global.size(d) : holding[d][0]),
                "at ", FormatInts(coordinate));
       SW_CLAIM(ranges[d] == RangesOf(holding[d]), "at ", FormatInts(coordinate));
       source.Reached("several ranges", ranges[d].size() > 1);
-      for (const int64_t outer : std::exchange(numbers, {})) {
-        for (const int64_t index : holding[d]) numbers.push_back(outer * global.size(d) + index);
-      }
     }
-    for (int64_t number : numbers) ++holders[number];
+    Count(global.sizes(), holding, 0, 0, holders);
     SW_RETURN_IF_ERROR(CheckStrides(global, shard.layout));
 
     if (device == 0) first_numel = shard.layout.numel();

@@ -1,8 +1,8 @@
 // On small layouts the overlap queries give the answer that enumeration gives. Adding a slow
 // dimension too large to enumerate does not make them wrong.
 
+#include <algorithm>
 #include <cstdint>
-#include <set>
 
 #include "stridewise/core/layout/overlap.h"
 #include "stridewise/proptest/generators.h"
@@ -31,14 +31,13 @@ Layout Repeated(const Layout& layout) {
   return Layout::Make(sizes, strides, layout.offset()).value();
 }
 
-std::set<int64_t> BytesOf(const PlacedLayout& placed) {
-  std::set<int64_t> bytes;
-  for (int64_t offset : ModelOf(placed.layout).offsets) {
-    for (int64_t i = 0; i < placed.element_size; ++i) {
-      bytes.insert(static_cast<int64_t>(placed.base) + offset * placed.element_size + i);
-    }
-  }
-  return bytes;
+// The address of each element's first byte, in order.
+model::Ints StartsOf(const PlacedLayout& placed) {
+  model::Ints starts = ModelOf(placed.layout).offsets;
+  for (int64_t& start : starts)
+    start = static_cast<int64_t>(placed.base) + start * placed.element_size;
+  std::ranges::sort(starts);
+  return starts;
 }
 
 absl::Status OverlapIsExact(Source& source) {
@@ -55,11 +54,13 @@ absl::Status OverlapIsExact(Source& source) {
                               static_cast<uintptr_t>(source.Int(0, 40))};
   source.Log("a has ", placed_a.element_size, "-byte elements from address ", placed_a.base,
              ", b has ", placed_b.element_size, "-byte elements from ", placed_b.base);
-  const std::set<int64_t> in_a = BytesOf(placed_a);
-  const std::set<int64_t> in_b = BytesOf(placed_b);
+  const model::Ints in_a = StartsOf(placed_a);
+  const model::Ints in_b = StartsOf(placed_b);
   Overlap mutual = Overlap::kNo;
-  for (int64_t byte : in_a) {
-    if (in_b.contains(byte)) mutual = Overlap::kYes;
+  for (const int64_t start : in_a) {
+    // The first element of b that ends after this one starts.
+    const auto other = std::ranges::upper_bound(in_b, start - placed_b.element_size);
+    if (other != in_b.end() && *other < start + placed_a.element_size) mutual = Overlap::kYes;
   }
   source.Reached("share a byte", mutual == Overlap::kYes);
   source.Reached("interleave", mutual == Overlap::kNo && !in_a.empty() && !in_b.empty() &&
