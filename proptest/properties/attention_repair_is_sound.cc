@@ -127,8 +127,9 @@ absl::Status DrawView(Source& source, Twins& twins) {
 absl::Status CheckCosts(const AttentionOperandPlan& plan, const Twins& twins,
                         const Tensor& result) {
   const int64_t size = ElementSize(plan.dtype);
-  const std::vector<uintptr_t> addresses = Addresses(result);
-  const int64_t written = std::ssize(std::set(addresses.begin(), addresses.end())) * size;
+  std::vector<uintptr_t> addresses = Addresses(result);
+  std::ranges::sort(addresses);
+  const int64_t written = (std::ranges::unique(addresses).begin() - addresses.begin()) * size;
   SW_CLAIM(plan.buffer_bytes == (plan.action == kKeep ? 0 : result.storage().nbytes()));
   SW_CLAIM(plan.copied_bytes ==
            (plan.action != kKeep && twins.lazy.base_is_realized() ? written : 0));

@@ -17,8 +17,6 @@
 namespace stridewise::proptest {
 namespace {
 
-model::Ints ToInts(IntSpan values) { return {values.begin(), values.end()}; }
-
 std::vector<ShardRange> RangesOf(const model::Indices& indices) {
   std::vector<ShardRange> ranges;
   for (size_t i = 0; i < indices.size(); ++i) {
@@ -29,7 +27,7 @@ std::vector<ShardRange> RangesOf(const model::Indices& indices) {
 }
 
 absl::Status CheckStrides(const Layout& global, const Layout& local) {
-  model::Ints stored = ToInts(local.sizes());
+  IntVector stored(local.sizes().begin(), local.sizes().end());
   for (int64_t a = 0; a < global.rank(); ++a) {
     SW_CLAIM((local.stride(a) == 0) == (global.stride(a) == 0), local);
     if (global.stride(a) == 0) stored[a] = std::min<int64_t>(stored[a], 1);
@@ -41,7 +39,8 @@ absl::Status CheckStrides(const Layout& global, const Layout& local) {
   }
   model::Ints offsets = model::View::Strided(stored, local.strides(), local.offset()).offsets;
   std::ranges::sort(offsets);
-  SW_CLAIM(offsets == model::View::Consecutive(stored).offsets, local, " has gaps or overlap");
+  for (int64_t i = 0; i < std::ssize(offsets); ++i)
+    SW_CLAIM(offsets[i] == i, local, " has gaps or overlap");
   return absl::OkStatus();
 }
 
