@@ -78,6 +78,13 @@ bool FitsLoop(const MxTensor& mx) {
          IsMx(mx.format) && mx.format.elements_per_byte() == 1;
 }
 
+// The CPU's kernel for matrices turns these, which the loop cannot.
+bool IsTransposeOnCpu(const Tensor& values) {
+  const int64_t rows = values.rank() - 2;
+  return values.device() == Device() && rows >= 0 && values.strides()[rows] == 1 &&
+         values.sizes()[rows] >= kMxBlockSize;
+}
+
 // Orders and merges the dimensions of the walk over blocks. `mx` must pass FitsLoop and not be
 // empty.
 MxLoop Plan(const Tensor& unquantized, const MxTensor& mx) {
@@ -117,7 +124,8 @@ absl::Status Quantize(const Context& context, const MxTensor& out, Tensor values
   SW_RETURN_IF_ERROR(CheckOutput(out, values, options));
   if (values.empty() && IsMx(out.format)) return absl::OkStatus();
   SW_ASSIGN_OR_RETURN(values, PrepareToWrite(context, out.buffers(), values));
-  if (!FitsLoop(out)) return internal::QuantizeMxBatch(context, {AsMatrices(values, out)}, options);
+  if (!FitsLoop(out) || IsTransposeOnCpu(values))
+    return internal::QuantizeMxBatch(context, {AsMatrices(values, out)}, options);
 
   SW_ASSIGN_OR_RETURN(const ReadPin input, values.PinRead(context.stream()), "values");
   SW_ASSIGN_OR_RETURN(const WritePin codes, out.data.PinWrite(context.stream()), "data");

@@ -1,7 +1,11 @@
 #include "stridewise/proptest/generators/contexts.h"
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "hwy/targets.h"
@@ -15,19 +19,37 @@ namespace {
 
 constexpr int kThreadCounts[] = {2, 3, 4, 5, 2, 7, 8, 13};
 
+// Fills fresh memory with NaN, as a fuzzer's ASan does. A result that was never written would
+// otherwise depend on the cases before it, and its failure would not replay.
+class DirtyAllocator final : public Allocator {
+ public:
+  absl::StatusOr<Buffer> Allocate(int64_t nbytes) override {
+    constexpr int64_t kMostFilled = 1 << 20;
+    absl::StatusOr<Buffer> buffer = HostAllocator()->Allocate(nbytes);
+    if (buffer.ok()) std::fill_n(buffer->data(), std::min(nbytes, kMostFilled), std::byte{0xFF});
+    return buffer;
+  }
+};
+
+Context MakeContext(int threads, std::shared_ptr<const Backend> backend) {
+  return Context({.threads = threads,
+                  .allocator = std::make_shared<DirtyAllocator>(),
+                  .backend = std::move(backend)});
+}
+
 const Context& Threaded(int threads) {
   static std::map<int, Context> contexts;
-  return contexts
-      .try_emplace(threads, ContextOptions{.threads = threads, .backend = CpuBackend({1, 4096})})
-      .first->second;
+  if (!contexts.contains(threads))
+    contexts.emplace(threads, MakeContext(threads, CpuBackend({1, 4096})));
+  return contexts.at(threads);
 }
 
 }  // namespace
 
 const Context& DrawContext(Source& source) {
   static const std::vector<int64_t> targets = CpuTargets();
-  static const Context plain({.threads = 1});
-  static const Context streaming({.threads = 1, .backend = CpuBackend({1, 1})});
+  static const Context plain = MakeContext(1, CpuBackend());
+  static const Context streaming = MakeContext(1, CpuBackend({1, 1}));
   // Always one byte, so that a tape means the same on a machine with other targets.
   const int64_t number = source.Int(0, 5);
   const int64_t target = targets[number % targets.size()];
@@ -47,7 +69,7 @@ const Context& DrawContext(Source& source) {
 bool RunsCuda(const Context& context) { return IsMirroredDevice(context); }
 
 const Context& ReferenceContext() {
-  static const Context context({.threads = 1, .backend = ReferenceBackend()});
+  static const Context context = MakeContext(1, ReferenceBackend());
   return context;
 }
 

@@ -228,7 +228,7 @@ absl::Status CheckFewRows(Source& source, const Context& context) {
     return {plain.tensor, Doubles(plain)};
   };
   const Factor a = dense(source.Int(1, 8), depth);
-  const int64_t cols = source.Pick({9, 1, 33});
+  const int64_t cols = source.Pick({9, 1, 33, 131});
   const Factor b = source.Bool() ? dense(depth, cols) : Transposed(dense(cols, depth));
   return CheckProduct(source, context, a, b, /*wild=*/false);
 }

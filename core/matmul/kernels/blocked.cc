@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -43,6 +44,13 @@ constexpr int64_t kSlabPadding = 16;
 // About how many multiply-adds take as long as moving a byte, which is what CpuTuning counts.
 constexpr double kProductsPerByte = 4;
 
+// How `b` is read.
+enum class Reading : uint8_t {
+  kPacked,    // Decoded into a panel.
+  kUnpacked,  // Where it lies, a panel at a time.
+  kLongRows,  // Where it lies, across all the panels of a block.
+};
+
 // A product and the sizes of its pieces. It also serves the products after it that are alike.
 struct Plan {
   int64_t blocks_across() const { return CeilDiv(product.cols, block.cols); }
@@ -52,10 +60,16 @@ struct Plan {
   // that have nothing to keep all use the same.
   int64_t total_cols() const { return product.depth <= slab_depth ? kPanelCols : block.cols; }
   int64_t sum_cols() const {
+    if (reading == Reading::kLongRows) return block.cols;
     return slab_depth % blocking.carry_terms == 0 ? kPanelCols : total_cols();
   }
+  // For a panel, or else for the sums of a chunk.
+  int64_t panel_floats() const {
+    return std::max(kMaxPanelDepth * kPanelCols,
+                    reading == Reading::kLongRows ? block.rows * block.cols : 0);
+  }
   int64_t scratch_floats() const {
-    return kMaxPanelDepth * kPanelCols + block.rows * (slab_stride() + block.cols) +
+    return panel_floats() + block.rows * (slab_stride() + block.cols) +
            LongSums::Room(block.rows * block.cols, product.depth);
   }
 
@@ -63,7 +77,7 @@ struct Plan {
   OuterScales outer_scales;
   bool transposed;  // Whether `product` is the transpose of the caller's.
   bool paired;      // Whether it uses bfloat16 dot products.
-  bool unpacked;    // Whether `b` is read where it lies.
+  Reading reading;
   Blocking blocking;
   TileShape block;
   int64_t slab_depth;
@@ -105,12 +119,18 @@ bool ColumnMajor(const MatmulInput& input) {
   return std::abs(input.row_stride) < std::abs(input.col_stride);
 }
 
-// A panel pays when many rows pass over it, and it reads the rows of a large `b` in a better order.
-bool RepaysPacking(const MatmulProduct& p) {
+// A panel pays when many rows pass over it.
+Reading ReadingFor(const MatmulProduct& p) {
   constexpr int64_t kCachedElements = 64 << 10;
-  if (p.cols < kPanelCols && p.depth < kPackSide) return p.rows > 32;
-  if (p.depth <= kCachedElements / p.cols) return p.rows > 8;
-  return p.rows > 4 || !ColumnMajor(p.b);
+  if (!CanStayUnpacked(p.b)) return Reading::kPacked;
+  const auto up_to = [&](int64_t rows, Reading reading) {
+    return p.rows <= rows ? reading : Reading::kPacked;
+  };
+  if (p.cols < kPanelCols && p.depth < kPackSide) return up_to(32, Reading::kUnpacked);
+  if (p.depth <= kCachedElements / p.cols) return up_to(8, Reading::kUnpacked);
+  return ColumnMajor(p.b) || p.b.col_stride != ElementSize(p.b.dtype)
+             ? up_to(4, Reading::kUnpacked)
+             : up_to(std::clamp<int64_t>(p.cols / kPanelCols, 2, 8), Reading::kLongRows);
 }
 
 // Makes at least `blocks` blocks if the sizes allow.
@@ -134,21 +154,16 @@ Plan MakePlan(MatmulProduct p, int64_t blocks, bool bf16_dot, DType result) {
   }
   // Few rows gain little from a deep panel, and need the cache for decoding.
   const int64_t panel_depth = block.rows <= 32 ? kPackSide : kMaxPanelDepth;
-  const int64_t deepest = ColumnMajor(p.b) || block.rows > 32
+  const OuterScales outer_scales(p);
+  const bool paired = bf16_dot && FitsBf16(p.a) && FitsBf16(p.b);
+  const Reading reading = paired ? Reading::kPacked : ReadingFor(p);
+  const int64_t deepest = reading == Reading::kLongRows ? kSlabMultiple
+                          : ColumnMajor(p.b) || block.rows > 32
                               ? kMaxSlabElements / block.rows / kSlabMultiple * kSlabMultiple
                               : panel_depth;
   const int64_t slab_depth = RoundUp(std::clamp<int64_t>(p.depth, 1, deepest), kPackSide);
-  const OuterScales outer_scales(p);
-  const bool paired = bf16_dot && FitsBf16(p.a) && FitsBf16(p.b);
-  return {p,
-          outer_scales,
-          transposed,
-          paired,
-          !paired && CanStayUnpacked(p.b) && !RepaysPacking(p),
-          BlockingFor(result),
-          block,
-          slab_depth,
-          panel_depth};
+  return {p,     outer_scales, transposed, paired, reading, BlockingFor(result),
+          block, slab_depth,   panel_depth};
 }
 
 // Fetches a rectangle of `input` over `steps` steps, unless its elements are scattered.
@@ -176,7 +191,7 @@ class Task {
         rows_(std::min(plan.block.rows, product_.rows - row_)),
         cols_(std::min(plan.block.cols, product_.cols - col_)),
         panel_(scratch),
-        slab_(panel_ + kMaxPanelDepth * kPanelCols),
+        slab_(panel_ + plan.panel_floats()),
         sums_(slab_ + plan.block.rows * plan.slab_stride()),
         totals_(sums_ + plan.block.rows * plan.block.cols) {}
 
@@ -186,12 +201,13 @@ class Task {
       const int64_t depth = std::min(plan_.slab_depth, product_.depth - start);
       const bool last = start + depth == product_.depth;
       PackSlab(start, depth);
+      if (plan_.reading == Reading::kLongRows) AddLongRows(start, depth);
       Lookahead ahead;
       for (int64_t col = 0; col < cols_; col += kPanelCols) {
         float* const sums = SumsAt(col);
-        AimLookahead(start, depth, col, ahead);
         if (depth == 0) std::fill_n(sums, rows_ * kPanelCols, 0.0F);
-        plan_.unpacked ? AddUnpacked(start, depth, col, ahead) : AddSlab(start, depth, col, ahead);
+        if (plan_.reading == Reading::kPacked) AddSlab(start, depth, col, ahead);
+        if (plan_.reading == Reading::kUnpacked) AddUnpacked(start, depth, col, ahead);
         if (!last) continue;
         LongSumsAt(col).Finish(product_.depth);
         Store(col, sums);
@@ -211,7 +227,8 @@ class Task {
 
   void PackSlab(int64_t start, int64_t depth) {
     const MatmulInput& a = product_.a;
-    if (plan_.unpacked && a.dtype == DType::kFloat32 && depth > 0) {  // It then needs no padding.
+    if (plan_.reading != Reading::kPacked && a.dtype == DType::kFloat32 &&
+        depth > 0) {  // It then needs no padding.
       constexpr int64_t kSize = sizeof(float);
       return MoveTile({reinterpret_cast<std::byte*>(slab_), plan_.slab_stride() * kSize, kSize},
                       {a.Address(row_, start), a.row_stride, a.col_stride}, {rows_, depth}, kSize,
@@ -232,7 +249,7 @@ class Task {
   void AimLookahead(int64_t start, int64_t depth, int64_t col, Lookahead& ahead) const {
     const int64_t steps = CeilDiv(depth, kPackSide) * kPackSteps;
     if (ColumnMajor(product_.b)) {
-      if (plan_.unpacked) return;
+      if (plan_.reading == Reading::kUnpacked) return;
       const int64_t next = col_ + col + kPanelCols;
       ahead = LookaheadOver(product_.b, start, next,
                             {depth, std::min(kPanelCols, product_.cols - next)}, steps);
@@ -244,6 +261,7 @@ class Task {
   }
 
   void AddSlab(int64_t start, int64_t depth, int64_t col, Lookahead& ahead) {
+    AimLookahead(start, depth, col, ahead);
     const int64_t cols = std::min(kPanelCols, cols_ - col);
     const LongSums sums = LongSumsAt(col);
     RightStrip right(product_.b, start, col_ + col, {depth, cols}, plan_.paired);
@@ -267,6 +285,7 @@ class Task {
   }
 
   void AddUnpacked(int64_t start, int64_t depth, int64_t col, Lookahead& ahead) {
+    AimLookahead(start, depth, col, ahead);
     const MatmulInput& b = product_.b;
     const LongSums sums = LongSumsAt(col);
     for (int64_t k = 0; k < depth; k += kSlabMultiple) {
@@ -278,6 +297,16 @@ class Task {
                        {b.Address(start + k, col_ + col), b.row_stride, b.col_stride}, b.dtype);
       if (start + k + terms < product_.depth) sums.Continue(start + k + terms);
     }
+  }
+
+  // No carry falls inside such a slab.
+  void AddLongRows(int64_t start, int64_t depth) {
+    const MatmulInput& b = product_.b;
+    MultiplyLongRows({sums_, slab_, plan_.slab_stride(), nullptr, rows_, cols_, depth,
+                      start > 0 && !LongSumsAt(0).CarriesAfter(start), plan_.blocking.chunk_depth},
+                     {b.Address(start, col_), b.row_stride, b.col_stride}, b.dtype, panel_);
+    for (int64_t col = 0; col < cols_ && start + depth < product_.depth; col += kPanelCols)
+      LongSumsAt(col).Continue(start + depth);
   }
 
   void Store(int64_t col, float* sums) {
@@ -350,9 +379,9 @@ absl::Status BlockedMatmul(const MatmulArgs& args, const CpuTuning& tuning, Thre
   for (int64_t i = 0; i < args.count; ++i) {
     if (i == 0 || !AreAlike(args.products[i - 1], args.products[i])) {
       // A few tasks for each thread, so that none waits long for the last.
-      const double share = Work(args.products[i]) / work * static_cast<double>(4 * (threads - 1));
-      Plan& plan = plans.emplace_back(
-          MakePlan(args.products[i], static_cast<int64_t>(share), bf16_dot, args.out_dtype));
+      const double share = Work(args.products[i]) / work * static_cast<double>(6 * (threads - 1));
+      Plan& plan = plans.emplace_back(MakePlan(
+          args.products[i], static_cast<int64_t>(std::ceil(share)), bf16_dot, args.out_dtype));
       plan.first_task = tasks;
       plan.first_product = i;
       blocks = plan.blocks();
@@ -364,16 +393,19 @@ absl::Status BlockedMatmul(const MatmulArgs& args, const CpuTuning& tuning, Thre
   const auto scratch = hwy::AllocateAligned<float>(threads * scratch_floats);
   if (scratch == nullptr) return absl::ResourceExhaustedError("no memory for the packed operands");
 
+  // Small products go out in runs, since taking one from a shared counter is slower than making it.
+  const int64_t run = CeilDiv(tasks, 64 * threads);
   std::atomic<int64_t> next_task = 0;
   pool.ParallelFor(threads, [&](int64_t thread) {
-    int64_t task = next_task++;
+    int64_t task = next_task.fetch_add(run);
     for (const Plan& shared : plans) {
       if (task >= shared.end_task) continue;
       Plan plan = shared;
-      for (const int64_t each = plan.blocks(); task < plan.end_task; task = next_task++) {
+      for (const int64_t each = plan.blocks(); task < plan.end_task;) {
         const int64_t index = task - plan.first_task;
         Aim(plan, args.products[plan.first_product + index / each]);
         Task(args, plan, index % each, scratch.get() + thread * scratch_floats).Run();
+        if (++task % run == 0) task = next_task.fetch_add(run);
       }
     }
   });

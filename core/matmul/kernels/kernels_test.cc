@@ -137,14 +137,14 @@ TEST(BlockedMatmul, GivesFewRowsTheBitsThatManyGet) {
     const Tensor floats = Ok(FromValues<float>(TestContext(), {rows, cols}, values));
     return Ok(Cast(TestContext(), floats, dtype));
   };
-  for (const auto& [depth, cols] : {std::pair{599, 117}, {5, 47}, {4131, 41}}) {
+  for (const auto& [depth, cols] : {std::pair{599, 117}, {5, 47}, {4131, 41}, {299, 523}}) {
     for (const DType dtype : {kFloat32, kBFloat16}) {
       const Tensor a = normal(40, depth, dtype);
       for (const Tensor& b :
            {normal(depth, cols, dtype), Ok(normal(cols, depth, dtype).Transpose(0, 1))}) {
         ForEachKernel([&](const Context& context) {
           const Tensor all = Ok(Matmul(context, a, b));
-          for (const int64_t rows : {1, 2, 4, 7}) {
+          for (const int64_t rows : {1, 2, 4, 7, 8}) {
             EXPECT_TRUE(Values(Ok(Matmul(context, Ok(a.Narrow(0, 0, rows)), b))) ==
                         Values(Ok(all.Narrow(0, 0, rows))))
                 << rows << " rows, strides " << FormatInts(b.strides());
@@ -176,6 +176,14 @@ TEST(BlockedMatmul, SharesOnePlanAmongTheMatricesOfAStack) {
     const Tensor b = Ok(SmallIntegers({6 * 12, cols}, kFloat32, random).View({6, 12, cols}));
     EXPECT_EQ(Values(Ok(Matmul(TestContext(), a, b))), Values(Ok(Matmul(Reference(), a, b))));
   }
+}
+
+TEST(BlockedMatmul, SharesRunsOfSmallProductsAmongThreads) {
+  std::mt19937 random(1);
+  const Tensor a = Ok(SmallIntegers({1001 * 3, 4}, kFloat32, random).View({1001, 3, 4}));
+  const Tensor b = Ok(SmallIntegers({1001 * 4, 5}, kFloat32, random).View({1001, 4, 5}));
+  const Context threaded({.threads = 3, .backend = CpuBackend({.task_bytes = 1})});
+  EXPECT_EQ(Values(Ok(Matmul(threaded, a, b))), Values(Ok(Matmul(Reference(), a, b))));
 }
 
 TEST(BlockedMatmul, GivesTheSameBitsOnAnyNumberOfThreads) {

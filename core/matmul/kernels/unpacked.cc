@@ -23,6 +23,20 @@ constexpr int kTileRows = 4;
 constexpr int64_t kTileCols = 16;
 constexpr int kVectors = kTileCols / kFloatLanes;
 
+// Zeros follow the first `count` elements, which alone are read.
+template <typename T, bool kWhole>
+HWY_INLINE Floats LoadWidened(const std::byte* from, int64_t count) {
+  const hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, FloatTag> d;
+  const auto bits =
+      kWhole ? LoadBytes(d, from)
+             : hn::LoadN(d, reinterpret_cast<const hn::TFromD<decltype(d)>*>(from), count);
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::BitCast(FloatTag(), bits);
+  } else {
+    return hn::BitCast(FloatTag(), hn::ShiftLeft<16>(hn::PromoteTo(WordTag(), bits)));
+  }
+}
+
 // Each of these calls `add(k, v, floats)` for vector v of the rows [k, end) of a tile's columns.
 // The rows of one vector come in order.
 
@@ -39,21 +53,12 @@ class PackedRows {
  private:
   template <bool kWhole, typename Add>
   HWY_INLINE void Read(int64_t k, int64_t end, const Add& add) const {
-    const hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, FloatTag> d;
     HWY_UNROLL(1)
     for (; k < end; ++k) {
       for (int v = 0; v < kVectors; ++v) {
-        const int64_t first = std::min(v * kFloatLanes, cols_);
-        const std::byte* from = b_.data + k * b_.row_stride + first * sizeof(T);
-        const auto bits =
-            kWhole ? LoadBytes(d, b_.data + k * b_.row_stride + v * kFloatLanes * sizeof(T))
-                   : hn::LoadN(d, reinterpret_cast<const hn::TFromD<decltype(d)>*>(from),
-                               cols_ - first);
-        if constexpr (std::is_same_v<T, float>) {
-          add(k, v, hn::BitCast(FloatTag(), bits));
-        } else {
-          add(k, v, hn::BitCast(FloatTag(), hn::ShiftLeft<16>(hn::PromoteTo(WordTag(), bits))));
-        }
+        const int64_t first = kWhole ? v * kFloatLanes : std::min(v * kFloatLanes, cols_);
+        add(k, v,
+            LoadWidened<T, kWhole>(b_.data + k * b_.row_stride + first * sizeof(T), cols_ - first));
       }
     }
   }
@@ -202,6 +207,56 @@ void MultiplyUnpackedImpl(const PanelProduct& product, InputTile b, DType dtype)
   (dtype == DType::kFloat32 ? Multiply<float> : Multiply<BFloat16>)(product, b);
 }
 
+// Adds the terms [k, k + kTerms), which lie in one chunk, to every column.
+template <typename T, int kTerms>
+void AddLongRows(const PanelProduct& product, InputTile b, int64_t k, float* chunk_sums) {
+  const FloatTag d;
+  const auto [sums, a, a_stride, unused, rows, cols, depth, accumulate, chunk_depth] = product;
+  const bool starts = k % chunk_depth == 0;
+  const bool ends = (k + kTerms) % chunk_depth == 0 || k + kTerms == depth;
+  const bool joins = ends && (accumulate || k >= chunk_depth);
+  // The hardware's prefetcher takes about so long to start, and is then better left alone.
+  const bool short_rows = cols * sizeof(T) < 8192;
+  float* const to = ends ? sums : chunk_sums;
+  const auto add = [&]<bool kWhole>(uint64_t col) HWY_ATTR {
+    Floats right[kTerms];
+    HWY_UNROLL(8)
+    for (int i = 0; i < kTerms; ++i) {
+      const std::byte* const from = b.data + (k + i) * b.row_stride + col * sizeof(T);
+      if (short_rows && col * sizeof(T) % kCacheLine == 0)
+        PrefetchBeyond(from, kTerms * b.row_stride);
+      right[i] = LoadWidened<T, kWhole>(from, cols - col);
+    }
+    int64_t at = col / kPanelCols * kPanelCols * rows + col % kPanelCols;
+    HWY_UNROLL(1)
+    for (int64_t r = 0; r < rows; ++r, at += kPanelCols) {
+      Floats sum = starts ? hn::Zero(d) : hn::LoadU(d, chunk_sums + at);
+      HWY_UNROLL(8)
+      for (int i = 0; i < kTerms; ++i)
+        sum = hn::MulAdd(hn::Set(d, a[r * a_stride + k + i]), right[i], sum);
+      hn::StoreU(joins ? hn::Add(hn::LoadU(d, sums + at), sum) : sum, d, to + at);
+    }
+  };
+  int64_t col = 0;
+  for (; col + kFloatLanes <= cols; col += kFloatLanes) add.template operator()<true>(col);
+  if (col < cols) add.template operator()<false>(col);
+}
+
+template <typename T>
+void MultiplyLongRowsOf(const PanelProduct& product, InputTile b, float* chunk_sums) {
+  constexpr int kStreams = 8;
+  int64_t k = 0;
+  for (; k + kStreams <= product.depth; k += kStreams)
+    AddLongRows<T, kStreams>(product, b, k, chunk_sums);
+  for (; k < product.depth; ++k) AddLongRows<T, 1>(product, b, k, chunk_sums);
+}
+
+void MultiplyLongRowsImpl(const PanelProduct& product, InputTile b, DType dtype,
+                          float* chunk_sums) {
+  (dtype == DType::kFloat32 ? MultiplyLongRowsOf<float> : MultiplyLongRowsOf<BFloat16>)(product, b,
+                                                                                        chunk_sums);
+}
+
 }  // namespace
 }  // namespace stridewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -210,6 +265,7 @@ HWY_AFTER_NAMESPACE();
 namespace stridewise::cpu {
 
 HWY_EXPORT(MultiplyUnpackedImpl);
+HWY_EXPORT(MultiplyLongRowsImpl);
 
 bool CanStayUnpacked(const MatmulInput& b) {
   if (b.dtype != DType::kFloat32 && b.dtype != DType::kBFloat16) return false;
@@ -221,6 +277,10 @@ bool CanStayUnpacked(const MatmulInput& b) {
 
 void MultiplyUnpacked(const PanelProduct& product, InputTile b, DType dtype) {
   HWY_DYNAMIC_DISPATCH(MultiplyUnpackedImpl)(product, b, dtype);
+}
+
+void MultiplyLongRows(const PanelProduct& product, InputTile b, DType dtype, float* chunk_sums) {
+  HWY_DYNAMIC_DISPATCH(MultiplyLongRowsImpl)(product, b, dtype, chunk_sums);
 }
 
 }  // namespace stridewise::cpu

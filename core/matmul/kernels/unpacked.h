@@ -16,6 +16,11 @@ bool CanStayUnpacked(const MatmulInput& b);
 // `b` takes the place of product.b, and is read only within the product's depth and columns.
 void MultiplyUnpacked(const PanelProduct& product, InputTile b, DType dtype);
 
+// The same for a `b` with packed rows that comes from memory. It reads a few whole rows at a time,
+// which the hardware prefetches well. The product may have any number of columns, and its sums then
+// lie panel after panel. `chunk_sums` is scratch memory of their size.
+void MultiplyLongRows(const PanelProduct& product, InputTile b, DType dtype, float* chunk_sums);
+
 }  // namespace stridewise::cpu
 
 #endif  // STRIDEWISE_CORE_MATMUL_KERNELS_UNPACKED_H_

@@ -36,6 +36,7 @@ sw_library(
         "matrices.cc",
         "reference.cc",
         "rows.cc",
+        "turned.cc",
     ],
     hdrs = [
         "block_tiles.h",
@@ -48,6 +49,7 @@ sw_library(
         "rows.h",
         "runs.h",
         "strips.h",
+        "turned.h",
     ],
     per_target_srcs = [
         "block_decode.cc",
@@ -70,6 +72,7 @@ sw_library(
         "//core/cpu:simd",
         "//core/cpu:tiling",
         "//core/kernel",
+        "//core/kernel:per_thread",
         "//core/kernel:reference",
         "//core/kernel:thread_pool",
         "//core/numeric",

@@ -10,6 +10,7 @@
 #include "stridewise/core/mx/kernels/reach.h"
 #include "stridewise/core/mx/kernels/reference.h"
 #include "stridewise/core/mx/kernels/rows.h"
+#include "stridewise/core/mx/kernels/turned.h"
 
 namespace stridewise {
 namespace {
@@ -76,7 +77,9 @@ void ListMatrices(Args& args, OperandList& operands) {
 
 void QuantizeMatrices(const QuantizeMxMatricesArgs& args, const CpuTuning& tuning,
                       ThreadPool& pool) {
-  (IsPlainMx(args.options) ? cpu::QuantizeMxMatrices : cpu::QuantizeBlocks)(args, tuning, pool);
+  const auto quantize = IsPlainMx(args.options) ? cpu::QuantizeMxMatrices : cpu::QuantizeBlocks;
+  if (cpu::RepaysTurning(args)) return cpu::QuantizeTurned(args, tuning, pool, quantize);
+  quantize(args, tuning, pool);
 }
 
 void DequantizeMatrices(const DequantizeMxMatricesArgs& args, const CpuTuning& tuning,

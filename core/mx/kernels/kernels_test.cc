@@ -166,6 +166,29 @@ TEST(BlockKernels, MatchTheReferenceAcrossStrips) {
   }
 }
 
+// Larger than a turned part in both dimensions. With 1,090 rows, columnwise MX blocks cannot be
+// turned.
+TEST(BlockKernels, QuantizeATransposeAcrossParts) {
+  std::mt19937 random(1);
+  std::vector<float> values(int64_t{288} * 1120);
+  for (float& value : values) value = std::cauchy_distribution<float>()(random);
+  const Tensor floats = Ok(FromValues<float>(TestContext(), {288, 1120}, values));
+  for (const BlockFormat& format :
+       {kMxFp8, kMxFp4, kNvFp4, Fp8Format(kBlock1x128), Fp8Format(kBlock128x128)}) {
+    const auto layout = format.microscaled() ? MxScaleLayout::kSwizzled : MxScaleLayout::kCompact;
+    for (const int64_t rows : {1120, 1090}) {
+      const Tensor x = Ok(Ok(floats.Transpose(0, 1)).Narrow(0, 0, rows));
+      ExpectMatchesReference([&](const Context& context) {
+        const MxTensor compact = Ok(QuantizeMx(context, x, MxOptions::For(format)));
+        const auto [along, down] =
+            Ok(QuantizeMxBothWays(context, x, MxOptions::For(format), layout));
+        return std::vector{compact.scales, compact.data, along.scales,
+                           along.data,     down.scales,  down.data};
+      });
+    }
+  }
+}
+
 TEST(MxKernels, RequantizesAsThroughFloat32) {
   for (const BlockFormat& format : {kMxFp8, kMxFp4, MxOptions{MxElement::kE5M2}.format()}) {
     SCOPED_TRACE(DTypeName(format.data_type()));
