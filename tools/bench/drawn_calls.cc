@@ -38,14 +38,14 @@ class Drawer {
  public:
   explicit Drawer(uint64_t seed) : random_(seed) {}
 
-  DrawnCall Draw(Operation operation, const char* name, double elements) {
+  DrawnCall Draw(Operation operation, const char* name, const char* size, double elements) {
     const bool product = operation == kMatmul;
     const double side = std::pow(elements, product ? 0.38 : 0.5);
     const int64_t rows = Near(side, product ? 0.7 : 2);
     const int64_t cols = product ? Near(side, 0.7) : Near(elements / static_cast<double>(rows), 0);
     const DType dtype = Below(2) == 0 ? DType::kFloat32 : DType::kBFloat16;
     const int64_t dim = Below(2);
-    name_ = absl::StrCat("`", name, "` from C++: ", dtype);
+    name_ = absl::StrCat("`", name, "` from C++, ", size, ": ", dtype);
     if (operation == kSum || operation == kCat) absl::StrAppend(&name_, " along ", dim);
     const Tensor a = Matrix(rows, cols, dtype,
                             static_cast<Form>(operation == kContiguous ? 1 + Below(2) : Below(3)));
@@ -104,8 +104,9 @@ class Drawer {
 void ForEachDrawnCall(uint64_t seed, absl::FunctionRef<void(const DrawnCall&)> visit) {
   Drawer drawer(seed);
   for (const auto& [operation, name] : kOperations) {
-    for (const double elements : {300.0, 6e4, 12e6}) {
-      for (int i = 0; i < kDraws; ++i) visit(drawer.Draw(operation, name, elements));
+    for (const auto& [size, elements] :
+         {std::pair("tiny", 300.0), {"cached", 6e4}, {"large", 12e6}}) {
+      for (int i = 0; i < kDraws; ++i) visit(drawer.Draw(operation, name, size, elements));
     }
   }
 }

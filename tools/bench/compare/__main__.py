@@ -60,7 +60,7 @@ def main() -> None:
     SUITES["drawn_native"] = functools.partial(native.drawn_rows, seed=args.seed)
     rows: list[Row] = []
     for suite in args.only:
-        for threads in args.threads:
+        for threads in sorted(args.threads):
             print(f"{suite}, threads: {threads}", file=sys.stderr)
             torch.manual_seed(0)
             torch.set_num_threads(threads)
@@ -68,12 +68,17 @@ def main() -> None:
             rows += SUITES[suite](args.rounds)
     counts = " and ".join(map(str, args.threads))
     vectors = torch.backends.cpu.get_cpu_capability()
-    text = f"Threads: {counts}. {vectors}, PyTorch {torch.__version__}.\n\n{report.table(rows)}"
+    fixed, cases = [row for row in rows if not row.drawn], [row for row in rows if row.drawn]
+    parts = [f"Threads: {counts}. {vectors}, PyTorch {torch.__version__}.\n"]
+    parts += [report.table(fixed)] if fixed else []
+    parts += [report.summary(cases), report.table(cases)] if cases else []
+    text = "\n".join(parts)
     print(text)
-    if args.output and rows:
+    if args.output:
         args.output.mkdir(parents=True, exist_ok=True)
         (args.output / "peers.md").write_text(text, encoding="utf-8")
-        (args.output / "peers.svg").write_text(report.chart(rows), encoding="utf-8")
+        if fixed:
+            (args.output / "peers.svg").write_text(report.chart(fixed), encoding="utf-8")
 
 
 if __name__ == "__main__":

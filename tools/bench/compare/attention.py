@@ -49,5 +49,4 @@ def rows(rounds: int) -> Iterator[Row]:
             work, runs = f"attention, {case}, {name}", contenders(case, dtype)
             require_equal(work, runs[0](), runs[1](), 0.02)
             ours, theirs = medians(runs, rounds)
-            goal = 1 if case == "forward" else None
-            yield Row(work, sw.get_num_threads(), ours, "PyTorch", theirs / ours, goal)
+            yield Row(work, sw.get_num_threads(), ours, "PyTorch", theirs / ours)

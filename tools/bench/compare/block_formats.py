@@ -42,4 +42,4 @@ def rows(rounds: int) -> Iterator[Row]:
         passes = 2 if name in ("nvfp4", "fp8_tensor") else 1
         moved = passes * x.nbytes + sum(result.nbytes for result in theirs())
         seconds, of_peer, of_memcpy = beside_memcpy(ours, theirs, moved, rounds)
-        yield Row(work, sw.get_num_threads(), seconds, "torchao", of_peer, 2, of_memcpy)
+        yield Row(work, sw.get_num_threads(), seconds, "torchao", of_peer, of_memcpy)

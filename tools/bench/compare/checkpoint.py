@@ -50,6 +50,4 @@ def rows(rounds: int) -> Iterator[Row]:
             max(rounds // 2, 1),
             before=output.unlink,
         )
-    yield Row(
-        "`stridewise quantize`, 2 GiB", threads, mine, "torchao", peer / mine, 5, copy / mine, 0.7
-    )
+    yield Row("`stridewise quantize`, 2 GiB", threads, mine, "torchao", peer / mine, copy / mine)

@@ -22,16 +22,15 @@ MEMCPY_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class Row:
-    """A ratio is a speed over that of the limit or the peer. None means no figure, or no goal."""
+    """A ratio is our speed over that of the peer or the limit. None means no figure."""
 
     work: str
     threads: int
     seconds: float | None
     peer: str
     of_peer: float
-    peer_goal: float | None = None
     of_limit: float | None = None
-    limit_goal: float | None = None
+    drawn: tuple[str, str] | None = None  # For a drawn case, its operation and size.
 
 
 def medians(contenders: Sequence[Run], rounds: int, before: Run = lambda: None) -> list[float]:
@@ -48,20 +47,32 @@ def medians(contenders: Sequence[Run], rounds: int, before: Run = lambda: None) 
     return [statistics.median(times) for times in seconds]
 
 
-@functools.cache
-def _memcpy(threads: int) -> Run:
-    source, destination = (sw.empty(MEMCPY_BYTES, dtype=sw.uint8).fill_(1) for _ in range(2))
+def _in_shares(threads: int, part: Callable[[int, int], object]) -> Run:
+    """Calls `part(first, count)` for each thread's share of MEMCPY_BYTES."""
     share, pool = MEMCPY_BYTES // threads, ThreadPoolExecutor(threads)
 
-    def part(i: int) -> None:
-        ctypes.memmove(destination.data_ptr() + i * share, source.data_ptr() + i * share, share)
-
     def run() -> None:
-        others = [pool.submit(part, i) for i in range(1, threads)]
-        part(0)
+        others = [pool.submit(part, i * share, share) for i in range(1, threads)]
+        part(0, share)
         wait(others)
 
     return run
+
+
+@functools.cache
+def _memcpy(threads: int) -> Run:
+    source, to = (sw.empty(MEMCPY_BYTES, dtype=sw.uint8).fill_(1) for _ in range(2))
+    return _in_shares(
+        threads, lambda at, count: ctypes.memmove(to.data_ptr() + at, source.data_ptr() + at, count)
+    )
+
+
+@functools.cache
+def reading(threads: int) -> Run:
+    """Reads MEMCPY_BYTES, in a search for a byte that is not there."""
+    ones, memchr = sw.empty(MEMCPY_BYTES, dtype=sw.uint8).fill_(1), ctypes.CDLL(None).memchr
+    memchr.argtypes = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
+    return _in_shares(threads, lambda at, count: memchr(ones.data_ptr() + at, 0, count))
 
 
 def beside_memcpy(ours: Run, peer: Run, moved: int, rounds: int) -> tuple[float, float, float]:

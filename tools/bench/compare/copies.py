@@ -59,7 +59,5 @@ def rows(rounds: int) -> Iterator[Row]:
     of_peer, of_memcpy = zip(*(measure(*case, max(rounds // 2, 1)) for case in CASES), strict=True)
     mean, threads = statistics.geometric_mean, sw.get_num_threads()
     work = f"{len(CASES)} permuting copies"
-    yield Row(
-        f"{work}, geometric mean", threads, None, "PyTorch", mean(of_peer), 2, mean(of_memcpy), 0.7
-    )
-    yield Row(f"{work}, the worst", threads, None, "PyTorch", min(of_peer), 1, min(of_memcpy))
+    yield Row(f"{work}, geometric mean", threads, None, "PyTorch", mean(of_peer), mean(of_memcpy))
+    yield Row(f"{work}, the worst", threads, None, "PyTorch", min(of_peer), min(of_memcpy))

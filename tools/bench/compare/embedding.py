@@ -1,7 +1,6 @@
 """Embedding bags over 2M rows of 128, beside the FBGEMM kernels behind PyTorch's operators.
 
-Every call gets fresh indices. Our allocator asks for huge pages and PyTorch's does not, so the peer
-is timed in both kinds of memory.
+Every call gets fresh indices. Both sides read the same table, which is on huge pages.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,8 +18,7 @@ ROWS, DIM, INDICES = 2_000_000, 128, 2**18
 
 def of_width(bits: Literal[4, 8], name: str, rounds: int) -> Iterator[Row]:
     piece = getattr(torch.ops.quantized, f"embedding_bag_{name}_prepack")(torch.randn(10_000, DIM))
-    packed = piece.repeat(ROWS // len(piece), 1)
-    on_huge_pages = from_dlpack(sw.from_dlpack(packed).clone())
+    packed = from_dlpack(sw.from_dlpack(piece.repeat(ROWS // len(piece), 1)).clone())
     tables = sw.EmbeddingTables.from_prepacked([packed], bits=bits)
     bag = getattr(torch.ops.quantized, f"embedding_bag_{name}_rowwise_offsets")
     indices = torch.randint(ROWS, (INDICES,))
@@ -31,12 +29,10 @@ def of_width(bits: Literal[4, 8], name: str, rounds: int) -> Iterator[Row]:
         runs: list[Callable[[], Any]] = [
             lambda: tables.lookup(indices, offsets),
             lambda: bag(packed, indices, offsets, include_last_offset=True),
-            lambda: bag(on_huge_pages, indices, offsets, include_last_offset=True),
         ]
         require_equal(work, runs[0](), runs[1](), 0.01)
-        ours, theirs, huge = medians(runs, 4 * rounds, before=lambda: indices.random_(ROWS))
-        yield Row(work, threads, ours, "FBGEMM", theirs / ours, 1.2)
-        yield Row(work, threads, ours, "FBGEMM on huge pages", huge / ours)
+        ours, theirs = medians(runs, 4 * rounds, before=lambda: indices.random_(ROWS))
+        yield Row(work, threads, ours, "FBGEMM", theirs / ours)
 
     for length in 64, 8:
         yield from race(length)

@@ -26,11 +26,11 @@ def rows(rounds: int) -> Iterator[Row]:
     seconds, of_peer, of_memcpy = beside_memcpy(
         lambda: buckets.pack(ours), lambda: torch.cat(tensors, out=flat), 2 * flat.nbytes, rounds
     )
-    yield Row(work, threads, seconds, "PyTorch", of_peer, None, of_memcpy, 0.7)
+    yield Row(work, threads, seconds, "PyTorch", of_peer, of_memcpy)
 
     work = "flatten 256 MiB into new memory"
     require_equal(work, sw.flatten_dense_tensors(ours), flat)
     seconds, theirs = medians(
         [lambda: sw.flatten_dense_tensors(ours), lambda: torch.cat(tensors)], rounds
     )
-    yield Row(work, threads, seconds, "PyTorch", theirs / seconds, 4)
+    yield Row(work, threads, seconds, "PyTorch", theirs / seconds)

@@ -55,7 +55,7 @@ def rows(rounds: int) -> Iterator[Row]:
     whole = sw.GroupLayout.uniform(1, TOKENS, HIDDEN)
     single, both = sw.GroupedTensor.wrap(whole, x), sw.GroupedTensor.wrap_mx(whole, ours, ours_down)
 
-    def race(work: str, mine: Run, peer: Run, goal: float, *pairs: Pair) -> Row:
+    def race(work: str, mine: Run, peer: Run, *pairs: Pair) -> Row:
         """`pairs` are our outputs and theirs."""
         for got, _ in pairs:
             got.view(torch.uint8).zero_()
@@ -65,7 +65,7 @@ def rows(rounds: int) -> Iterator[Row]:
         read = ours[0].nbytes + ours[1].nbytes if "dequantize" in work else x.nbytes
         moved = read + sum(got.nbytes for got, _ in pairs)
         seconds, of_peer, of_memcpy = beside_memcpy(mine, peer, moved, rounds)
-        return Row(work, sw.get_num_threads(), seconds, "torchao", of_peer, 10, of_memcpy, goal)
+        return Row(work, sw.get_num_threads(), seconds, "torchao", of_peer, of_memcpy)
 
     def along() -> None:
         quantize(theirs, x, E4M3)
@@ -79,30 +79,27 @@ def rows(rounds: int) -> Iterator[Row]:
     rowwise = list(zip(ours, theirs, strict=True))
     columnwise = [(a, b.T) for a, b in zip(ours_down, theirs_down, strict=True)]
     values, mx = (restored, their_restored), sw.MxTensor(*ours)
-    yield race("MXFP8 quantize", lambda: sw.quantize_mx(x, out=ours), along, 0.9, *rowwise)
+    yield race("MXFP8 quantize", lambda: sw.quantize_mx(x, out=ours), along, *rowwise)
     yield race(
-        "MXFP8 quantize, 256 experts", lambda: group.quantize_mx(out=mx_group), along, 0.9, *rowwise
+        "MXFP8 quantize, 256 experts", lambda: group.quantize_mx(out=mx_group), along, *rowwise
     )
-    yield race("MXFP8 dequantize", lambda: mx.dequantize(out=restored), back, 0.9, values)
+    yield race("MXFP8 dequantize", lambda: mx.dequantize(out=restored), back, values)
     yield race(
         "MXFP8 dequantize, 256 experts",
         lambda: mx_group.dequantize(out=restored_group),
         back,
-        0.9,
         values,
     )
     yield race(
         "MXFP8 columnwise",
         lambda: sw.quantize_mx(x, direction="columnwise", out=ours_down),
         down,
-        0.7,
         *columnwise,
     )
     yield race(
         "MXFP8 both ways",
         lambda: single.quantize_mx(out=both),
         lambda: [run() for run in (along, down)],
-        0.7,
         *rowwise,
         *columnwise,
     )
@@ -110,6 +107,5 @@ def rows(rounds: int) -> Iterator[Row]:
         "MXFP4 quantize",
         lambda: sw.quantize_mx(x, element="e2m1", out=ours4),
         lambda: quantize(theirs4, x, E2M1),
-        0.7,
         *zip(ours4, theirs4, strict=True),
     )

@@ -9,8 +9,6 @@ import stridewise as sw
 
 from .contest import Row
 
-GOALS = {"transpose": 5, "view": 5, "narrow": 5, "detach": 5, "flatten": 4, "unflatten": 5}
-
 
 def races(*arguments: str) -> Iterator[tuple[str, float, float]]:
     """The name of each, our seconds, and our speed over ATen's."""
@@ -26,9 +24,10 @@ def races(*arguments: str) -> Iterator[tuple[str, float, float]]:
 
 def rows(_rounds: int) -> Iterator[Row]:
     for work, seconds, ratio in races():
-        yield Row(f"`{work}` from C++", 1, seconds, "ATen", ratio, GOALS.get(work))
+        yield Row(f"`{work}` from C++", 1, seconds, "ATen", ratio)
 
 
 def drawn_rows(_rounds: int, seed: int = 0) -> Iterator[Row]:
     for work, seconds, ratio in races(str(seed)):
-        yield Row(work, 1, seconds, "ATen", ratio, 0.95)
+        operation, size = work.partition(":")[0].split(", ")
+        yield Row(work, 1, seconds, "ATen", ratio, drawn=(operation, size))

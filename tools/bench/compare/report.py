@@ -1,10 +1,22 @@
-"""The rows as a Markdown table, and as a chart."""
+"""The rows as Markdown tables, and as a chart."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from statistics import geometric_mean
 from xml.sax.saxutils import escape
 
 from .contest import Row
+
+LIMITS = "a copy", "cp"  # These do less than we do, and so are no part of the mean.
+LEVEL = 0.95  # A case at this share of the peer's speed is level with it, within the noise.
+
+
+def _grouped(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> list[list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return list(groups.values())
 
 
 def _duration(seconds: float | None) -> str:
@@ -15,38 +27,81 @@ def _duration(seconds: float | None) -> str:
     return f"{seconds / size:.3g} {unit}"
 
 
-def _ratios(ratios: Sequence[float | None], goal: float | None) -> list[str]:
-    """A cell of figures, bold where they fall short, and one for the goal."""
-    shown = [
-        (f"**{text}**" if goal and ratio < goal else text)
-        for ratio in ratios
-        if ratio is not None and (text := f"{ratio:.{2 if ratio < 10 else 0}f}")
+def _ratio(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.{2 if ratio < 10 else 0}f}"
+
+
+def _markdown(heading: list[str], lines: list[list[str]]) -> str:
+    return "".join(
+        f"| {' | '.join(line)} |\n" for line in [heading, ["---"] * len(heading), *lines]
+    )
+
+
+def _speed_up(few: Sequence[Row], many: Sequence[Row]) -> str:
+    """The geometric mean, over the same cases on two counts of threads."""
+    ratios = [
+        a.seconds / b.seconds for a, b in zip(few, many, strict=False) if a.seconds and b.seconds
     ]
-    return [", ".join(shown), f"{goal:g}" if goal else ""]
+    return _ratio(geometric_mean(ratios) if ratios else None)
 
 
 def table(rows: Sequence[Row]) -> str:
-    """One line for each work and peer, with the figures of each thread count side by side."""
-    lines = [["Work", "Time", "Of the limit", "Goal", "Peer", "Times as fast", "Goal"], ["---"] * 7]
-    for work, peer in dict.fromkeys((row.work, row.peer) for row in rows):
-        runs = [row for row in rows if (row.work, row.peer) == (work, peer)]
-        lines.append(
-            [
-                work,
-                ", ".join(filter(None, (_duration(run.seconds) for run in runs))),
-                *_ratios([run.of_limit for run in runs], runs[0].limit_goal),
-                peer,
-                *_ratios([run.of_peer for run in runs], runs[0].peer_goal),
-            ]
-        )
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    """A line for each work and peer. The first columns are for the fewest threads."""
+    fewest, *more = sorted({row.threads for row in rows})
+    heading = ["Work", "Peer", "Time", "Of the limit", "Times as fast"]
+    for threads in more:
+        heading += [f"Speed-up on {threads} threads", f"Times as fast on {threads}"]
+    lines = []
+    for runs in _grouped(rows, lambda row: (row.work, row.peer)):
+        row = next(run for run in runs if run.threads == fewest)
+        line = [
+            row.work,
+            row.peer,
+            _duration(row.seconds),
+            _ratio(row.of_limit),
+            _ratio(row.of_peer),
+        ]
+        for threads in more:
+            other = [run for run in runs if run.threads == threads]
+            line += [_speed_up([row], other), _ratio(other[0].of_peer if other else None)]
+        lines.append(line)
+    return _markdown(heading, lines)
+
+
+def summary(rows: Sequence[Row]) -> str:
+    """A line for each operation of the drawn cases, with the geometric mean at each size."""
+    fewest, *more = sorted({row.threads for row in rows})
+
+    def of(runs: Iterable[Row], size: str, threads: int) -> list[Row]:
+        return [run for run in runs if run.drawn and (run.drawn[1], run.threads) == (size, threads)]
+
+    sizes = list(dict.fromkeys(row.drawn[1] for row in rows if row.drawn))
+    heading = ["Operation", "Peer", *map(str.title, sizes), "Worst case"]
+    heading += [f"Speed-up of {sizes[-1]} on {threads} threads" for threads in more]
+    lines = []
+    for runs in _grouped(rows, lambda row: row.drawn and row.drawn[0]):
+        ratios = [[run.of_peer for run in of(runs, size, fewest)] for size in sizes]
+        figures = [*map(geometric_mean, ratios), min(map(min, ratios))]
+        largest = of(runs, sizes[-1], fewest)
+        speed_ups = [_speed_up(largest, of(runs, sizes[-1], threads)) for threads in more]
+        title = runs[0].drawn[0] if runs[0].drawn else ""
+        lines.append([title, runs[0].peer, *map(_ratio, figures), *speed_ups])
+    ratios_of_peers = [
+        row.of_peer for row in rows if row.threads == fewest and row.peer not in LIMITS
+    ]
+    return _markdown(heading, lines) + (
+        f"\nThe geometric mean of the {len(ratios_of_peers)} cases that have a peer is "
+        f"{geometric_mean(ratios_of_peers):.2f}, and {sum(ratio < LEVEL for ratio in ratios_of_peers)} "
+        f"of them are below {LEVEL}.\n"
+    )
 
 
 def chart(rows: Sequence[Row]) -> str:
-    """SVG bars of the speed over the peer's, for the rows with a goal on the fewest threads."""
+    """SVG bars of the speed over the fastest peer's, on the fewest threads."""
     threads = min(row.threads for row in rows)
-    bars = [row for row in rows if row.threads == threads and row.peer_goal]
-    left, top, step, doubling, ticks = 440, 44, 20, 48, [2.0**power for power in range(-1, 8)]
+    works = _grouped((row for row in rows if row.threads == threads), lambda row: row.work)
+    bars = [min(peers, key=lambda row: row.of_peer) for peers in works]
+    left, top, step, doubling, ticks = 500, 44, 20, 48, [2.0**power for power in range(-1, 8)]
     bottom = top + step * len(bars)
 
     def x(ratio: float) -> float:
@@ -61,19 +116,18 @@ def chart(rows: Sequence[Row]) -> str:
 
     width = x(ticks[-1]) + 60
     parts = [box(0, 0, width, bottom + 28, "#fff")]
-    title = f"Times as fast as the peer; threads: {threads}. A black mark is the goal."
+    title = f"Times as fast as the fastest peer; threads: {threads}"
     parts.append(text(left, 24, "start", title))
     for tick in ticks:
         parts.append(box(x(tick), top, 1, bottom - top, "#888" if tick == 1 else "#e4e4e4"))
         parts.append(text(x(tick), bottom + 16, "middle", f"{tick:g}"))
     for i, row in enumerate(bars):
-        y, goal = top + step * i, row.peer_goal or 1
+        y = top + step * i
         start, end = sorted([x(1), x(row.of_peer)])
         parts += [
             text(left - 10, y + 14, "end", f"{row.work.replace('`', '')} / {row.peer}"),
-            box(start, y + 4, end - start, 12, "#2a78c2" if row.of_peer >= goal else "#e08a2e"),
-            box(x(goal) - 1, y + 1, 2, 18, "#000"),
-            text(max(end, x(goal)) + 6, y + 14, "start", f"{row.of_peer:.1f}"),
+            box(start, y + 4, end - start, 12, "#2a78c2" if row.of_peer >= LEVEL else "#e08a2e"),
+            text(end + 6, y + 14, "start", f"{row.of_peer:.1f}"),
         ]
     size = f'width="{width:.0f}" height="{bottom + 28}" font-family="sans-serif" font-size="12"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])

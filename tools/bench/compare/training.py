@@ -41,7 +41,7 @@ def with_shape(experts: int, tokens: int, inputs: int, outputs: int, rounds: int
     for got, wanted in zip(steps[0](), steps[2](), strict=True):
         require_equal(work, got, wanted, 0.05)
     ours, bf16, f32 = medians(steps, rounds)
-    yield Row(work, sw.get_num_threads(), ours, "PyTorch bf16", bf16 / ours, 1.0)
+    yield Row(work, sw.get_num_threads(), ours, "PyTorch bf16", bf16 / ours)
     yield Row(work, sw.get_num_threads(), ours, "PyTorch f32", f32 / ours)
 
 

@@ -67,4 +67,8 @@ def command(draw: Draw) -> Case:
     return Case(f"`stridewise {verb}`, {name}", ours, writing(output, "cp", plain), None, "cp")
 
 
-OPERATIONS = [load, save, command]
+OPERATIONS = {
+    "`load_safetensors`": load,
+    "`save_safetensors`": save,
+    "`stridewise quantize` and `dequantize`": command,
+}

@@ -20,11 +20,27 @@ def nbytes(mx: sw.MxTensor) -> int:
     return sum(part.numel() * part.dtype.itemsize for part in (mx.data, mx.scales))
 
 
-def quantize(draw: Draw) -> Case:
-    name, x = block_format(draw), draw.tensor(draw.sides(32), draw.choice(FLOATS[:2]))
+def quantizing(draw: Draw, layout: str) -> Case:
+    name, x = block_format(draw), draw.tensor(draw.sides(32), draw.choice(FLOATS[:2]), layout)
     ours = sw.from_dlpack(x)
     moved = x.nbytes + nbytes(sw.quantize_mx(ours, format=name))
     return beside_a_copy("quantize", lambda: sw.quantize_mx(ours, format=name), moved)
+
+
+def quantize(draw: Draw) -> Case:
+    return quantizing(draw, draw.choice(["dense", "sliced"]))
+
+
+def quantize_transposed(draw: Draw) -> Case:
+    return quantizing(draw, "transposed")
+
+
+def quantize_group(draw: Draw) -> Case:
+    rows, cols = draw.sides(32)
+    counts = [draw.randint(1, rows // 4 + 1) for _ in range(8)]
+    x = draw.tensor((sum(counts), cols), torch.bfloat16, "dense")
+    group = sw.GroupedTensor.wrap(sw.GroupLayout.varying_first(counts, cols), x)
+    return beside_a_copy("quantize_mx_both_ways", group.quantize_mx_both_ways, 2 * x.nbytes)
 
 
 def dequantize(draw: Draw) -> Case:
@@ -78,4 +94,12 @@ def quantize_table(draw: Draw) -> Case:
     )
 
 
-OPERATIONS = [quantize, dequantize, requantize, embedding_bags, quantize_table]
+OPERATIONS = {
+    "quantize": quantize,
+    "quantize a transpose": quantize_transposed,
+    "quantize a group both ways": quantize_group,
+    "dequantize": dequantize,
+    "requantize": requantize,
+    "embedding bags": embedding_bags,
+    "quantize an embedding table": quantize_table,
+}

@@ -52,6 +52,37 @@ def experts(draw: Draw) -> Case:
     )
 
 
+def scaled(draw: Draw) -> Case:
+    """Beside widening both operands, which is faster on a CPU than torch._scaled_mm."""
+    m, k, n = (round(draw.elements**0.38 * 2 ** draw.uniform(-0.7, 0.7)) for _ in range(3))
+    a = draw.tensor((m, k), torch.float32, "dense").to(torch.float8_e4m3fn)
+    b = draw.tensor((k, n), torch.float32, "transposed").to(torch.float8_e4m3fn)
+    of_a, of_b = torch.rand(m, 1), torch.rand(1, n)
+    x, y, of_x, of_y = (sw.from_dlpack(operand) for operand in (a, b, of_a, of_b))
+    return Case(
+        "scaled_mm",
+        lambda: sw.scaled_mm(x, y, of_x, of_y, out_dtype=sw.float32),
+        lambda: (a.float() @ b.float()).mul_(of_a).mul_(of_b),
+        0.02,
+    )
+
+
+def weight_gradients(draw: Draw) -> Case:
+    m, tokens, n = (round(draw.elements**0.35 * 2 ** draw.uniform(-0.7, 0.7)) for _ in range(3))
+    counts = [draw.randint(1, tokens) for _ in range(draw.randint(2, 8))]
+    a, b = (draw.tensor((sum(counts), cols), torch.float32, "dense") for cols in (m, n))
+    x, y = (
+        sw.GroupedTensor.wrap(sw.GroupLayout.varying_first(counts, t.shape[1]), t) for t in (a, b)
+    )
+    pairs = list(zip(a.split_with_sizes(counts), b.split_with_sizes(counts), strict=True))
+    return Case(
+        "grouped_mm_weight_grad",
+        lambda: sw.grouped_mm_weight_grad(x, y),
+        lambda: torch.stack([left.T @ right for left, right in pairs]),
+        0.02,
+    )
+
+
 def attention(draw: Draw) -> Case:
     heads, width = draw.randint(1, 4), draw.choice([16, 40, 64, 128])
     keys = max(2, round((draw.elements / heads) ** 0.5 * draw.uniform(0.3, 0.6)))
@@ -71,4 +102,12 @@ def attention(draw: Draw) -> Case:
     )
 
 
-OPERATIONS = [matmul, few_rows, small_matrices, experts, attention]
+OPERATIONS = {
+    "`matmul`": matmul,
+    "`matmul` with 1 to 8 rows": few_rows,
+    "`matmul` of many small matrices": small_matrices,
+    "`scaled_mm`": scaled,
+    "`grouped_mm` with MXFP8 weights": experts,
+    "`grouped_mm_weight_grad`": weight_gradients,
+    "attention": attention,
+}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 import stridewise as sw
 
@@ -104,13 +105,39 @@ def cat(draw: Draw) -> Case:
     return Case(f"cat 3 along {dim}", lambda: sw.cat(ours, dim), lambda: torch.cat(parts, dim))
 
 
-def flatten(draw: Draw) -> Case:
+def imported(draw: Draw) -> Case:
+    x = draw.tensor(draw.sides(), torch.float32).numpy()
+    return Case("from_dlpack", lambda: sw.from_dlpack(x), lambda: from_dlpack(x))
+
+
+def gradients_of_a_model(draw: Draw) -> tuple[list[torch.Tensor], list[sw.Tensor]]:
     count, dtype = draw.randint(3, 40), draw.choice(FLOATS)
     lengths = [draw.randint(1, 2 * draw.elements // count) for _ in range(count)]
     draw.notes.append(f"{count} tensors, {sum(lengths)} {str(dtype)[6:]}")
     parts = [part.clone() for part in normal((sum(lengths),), dtype).split_with_sizes(lengths)]
-    ours, theirs = [sw.from_dlpack(part) for part in parts], torch._C._nn.flatten_dense_tensors
+    return parts, [sw.from_dlpack(part) for part in parts]
+
+
+def flatten(draw: Draw) -> Case:
+    (parts, ours), theirs = gradients_of_a_model(draw), torch._C._nn.flatten_dense_tensors
     return Case("flatten", lambda: sw.flatten_dense_tensors(ours), lambda: theirs(parts))
+
+
+def unflatten(draw: Draw) -> Case:
+    (parts, ours), theirs = gradients_of_a_model(draw), torch._C._nn.unflatten_dense_tensors
+    flat, our_flat = torch.cat(parts), sw.flatten_dense_tensors(ours)
+    return Case(
+        "unflatten",
+        lambda: sw.unflatten_dense_tensors(our_flat, ours)[-1],
+        lambda: theirs(flat, parts)[-1],
+    )
+
+
+def pack(draw: Draw) -> Case:
+    parts, ours = gradients_of_a_model(draw)
+    buckets = sw.Buckets.zeros(sw.BucketPlan.make(ours, size_limits=None))
+    flat = normal((sum(map(len, parts)),), parts[0].dtype)
+    return Case("pack", lambda: buckets.pack(ours), lambda: torch.cat(parts, out=flat), None)
 
 
 def gradient(draw: Draw) -> Case:
@@ -130,17 +157,20 @@ def gradient(draw: Draw) -> Case:
     return Case("backward", step(sw.from_dlpack(a), sw.from_dlpack(b)), step(a.detach(), b))
 
 
-OPERATIONS = [
-    view,
-    zeros,
-    in_place,
-    to_list,
-    contiguous,
-    cast,
-    arithmetic,
-    imported_add,
-    total,
-    cat,
-    flatten,
-    gradient,
-]
+OPERATIONS = {
+    "views": view,
+    "`zeros`": zeros,
+    "`copy_`, `fill_`, `add_`": in_place,
+    "`tolist`": to_list,
+    "`contiguous`": contiguous,
+    "casts": cast,
+    "`add`, `mul`": arithmetic,
+    "`add`, given PyTorch's tensors": imported_add,
+    "`from_dlpack` of a NumPy array": imported,
+    "`sum`": total,
+    "`cat`": cat,
+    "`flatten_dense_tensors`": flatten,
+    "`unflatten_dense_tensors`": unflatten,
+    "`Buckets.pack`": pack,
+    "a backward pass": gradient,
+}
