@@ -26,6 +26,7 @@ sw_library(
     ],
     hdrs = [
         "blocked.h",
+        "float16_strip.h",
         "kernels.h",
         "outer_scales.h",
         "reference.h",
@@ -33,6 +34,7 @@ sw_library(
         "weights.h",
     ],
     per_target_srcs = [
+        "float16_strip.cc",
         "unpacked.cc",
         "weights.cc",
     ],
@@ -48,6 +50,7 @@ sw_library(
         "//core/kernel:thread_pool",
         "//core/mx/kernels:decode",
         "//core/mx/kernels:reach",
+        "//core/mx/kernels:scales",
         "//core/numeric",
         "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/status",

@@ -13,6 +13,7 @@
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/cpu/convert.h"
 #include "stridewise/core/cpu/move.h"
+#include "stridewise/core/matmul/kernels/float16_strip.h"
 #include "stridewise/core/matmul/kernels/long_sums.h"
 #include "stridewise/core/matmul/kernels/lookahead.h"
 #include "stridewise/core/matmul/kernels/outer_scales.h"
@@ -47,12 +48,14 @@ constexpr double kProductsPerByte = 4;
 // How `b` is read.
 enum class Reading : uint8_t {
   kPacked,    // Decoded into a panel.
+  kFloat16,   // Decoded into a panel of float16, where Float16Strip can.
   kUnpacked,  // Where it lies, a panel at a time.
   kLongRows,  // Where it lies, across all the panels of a block.
 };
 
 // A product and the sizes of its pieces. It also serves the products after it that are alike.
 struct Plan {
+  bool packs() const { return reading == Reading::kPacked || reading == Reading::kFloat16; }
   int64_t blocks_across() const { return CeilDiv(product.cols, block.cols); }
   int64_t blocks() const { return CeilDiv(product.rows, block.rows) * blocks_across(); }
   int64_t slab_stride() const { return slab_depth + kSlabPadding; }
@@ -122,10 +125,11 @@ bool ColumnMajor(const MatmulInput& input) {
 // A panel pays when many rows pass over it.
 Reading ReadingFor(const MatmulProduct& p) {
   constexpr int64_t kCachedElements = 64 << 10;
-  if (!CanStayUnpacked(p.b)) return Reading::kPacked;
   const auto up_to = [&](int64_t rows, Reading reading) {
     return p.rows <= rows ? reading : Reading::kPacked;
   };
+  if (Float16Strip::Takes(p.b)) return up_to(12, Reading::kFloat16);
+  if (!CanStayUnpacked(p.b)) return Reading::kPacked;
   if (p.cols < kPanelCols && p.depth < kPackSide) return up_to(32, Reading::kUnpacked);
   if (p.depth <= kCachedElements / p.cols) return up_to(8, Reading::kUnpacked);
   return ColumnMajor(p.b) || p.b.col_stride != ElementSize(p.b.dtype)
@@ -206,7 +210,7 @@ class Task {
       for (int64_t col = 0; col < cols_; col += kPanelCols) {
         float* const sums = SumsAt(col);
         if (depth == 0) std::fill_n(sums, rows_ * kPanelCols, 0.0F);
-        if (plan_.reading == Reading::kPacked) AddSlab(start, depth, col, ahead);
+        if (plan_.packs()) AddSlab(start, depth, col, ahead);
         if (plan_.reading == Reading::kUnpacked) AddUnpacked(start, depth, col, ahead);
         if (!last) continue;
         LongSumsAt(col).Finish(product_.depth);
@@ -227,8 +231,7 @@ class Task {
 
   void PackSlab(int64_t start, int64_t depth) {
     const MatmulInput& a = product_.a;
-    if (plan_.reading != Reading::kPacked && a.dtype == DType::kFloat32 &&
-        depth > 0) {  // It then needs no padding.
+    if (!plan_.packs() && a.dtype == DType::kFloat32 && depth > 0) {  // It then needs no padding.
       constexpr int64_t kSize = sizeof(float);
       return MoveTile({reinterpret_cast<std::byte*>(slab_), plan_.slab_stride() * kSize, kSize},
                       {a.Address(row_, start), a.row_stride, a.col_stride}, {rows_, depth}, kSize,
@@ -264,23 +267,33 @@ class Task {
     AimLookahead(start, depth, col, ahead);
     const int64_t cols = std::min(kPanelCols, cols_ - col);
     const LongSums sums = LongSumsAt(col);
-    RightStrip right(product_.b, start, col_ + col, {depth, cols}, plan_.paired);
-    for (int64_t k = 0; k < depth; k += plan_.panel_depth) {
-      const int64_t panel_depth = std::min(plan_.panel_depth, depth - k);
+    const auto terms = [&](int64_t k, int64_t count) {
+      return PanelProduct{SumsAt(col),
+                          slab_ + (plan_.paired ? k / 2 : k),
+                          plan_.slab_stride(),
+                          panel_,
+                          rows_,
+                          cols,
+                          count,
+                          start + k > 0 && !sums.CarriesAfter(start + k),
+                          plan_.blocking.chunk_depth};
+    };
+    int64_t k = 0;
+    const auto advance = [&](int64_t count) {
+      k += count;
+      if (start + k < product_.depth) sums.Continue(start + k);
+    };
+    if (plan_.reading == Reading::kFloat16 && cols == kPanelCols) {
+      Float16Strip strip(product_.b, start, col_ + col, depth);
+      while (k < depth && strip.MultiplyNext(terms(k, kPackSide), ahead)) advance(kPackSide);
+    }
+    RightStrip right(product_.b, start + k, col_ + col, {depth - k, cols}, plan_.paired);
+    while (k < depth) {
+      const int64_t count = std::min(plan_.panel_depth, depth - k);
       float* square = panel_;
-      for (int64_t r = 0; r < panel_depth; r += kPackSide) square = right.PackNext(square, ahead);
-      const PanelProduct product{SumsAt(col),
-                                 slab_ + (plan_.paired ? k / 2 : k),
-                                 plan_.slab_stride(),
-                                 panel_,
-                                 rows_,
-                                 cols,
-                                 panel_depth,
-                                 start + k > 0 && !sums.CarriesAfter(start + k),
-                                 plan_.blocking.chunk_depth};
-      (plan_.paired ? MultiplyPairedPanel : MultiplyPanel)(product);
-      const int64_t done = start + k + panel_depth;
-      if (done < product_.depth) sums.Continue(done);
+      for (int64_t r = 0; r < count; r += kPackSide) square = right.PackNext(square, ahead);
+      (plan_.paired ? MultiplyPairedPanel : MultiplyPanel)(terms(k, count));
+      advance(count);
     }
   }
 

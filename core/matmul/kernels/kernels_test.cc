@@ -155,6 +155,36 @@ TEST(BlockedMatmul, GivesFewRowsTheBitsThatManyGet) {
   }
 }
 
+// Up to 12 rows read quantized weights through float16, and stop doing so at a NaN or a vast scale.
+TEST(BlockedMatmul, FewRowsOfQuantizedWeightsGiveTheBitsOfMany) {
+  constexpr int64_t kDepth = 4256;
+  std::mt19937 random(1);
+  std::vector<float> values(200 * kDepth);
+  for (float& value : values) value = std::cauchy_distribution<float>()(random);
+  const Tensor a =
+      Ok(FromValues<float>(TestContext(), {13, kDepth}, absl::MakeSpan(values).last(13 * kDepth)));
+  values[70 * kDepth + 1500] = NAN;
+  values[130 * kDepth + 3000] = 3e38F;
+  const Tensor weights = Ok(FromValues<float>(TestContext(), {200, kDepth}, values));
+  for (const BlockFormat& format :
+       {kMxFp8, MxOptions{MxElement::kE5M2}.format(), kMxFp4, kNvFp4, Fp8Format(kBlock1x128),
+        Fp8Format(kBlock128x128), Fp8Format(kBlockRow)}) {
+    // A NaN would become the tensor scale of NVFP4.
+    const Tensor taken = Ok(weights.Narrow(0, 0, format.has_tensor_scale() ? 67 : 200));
+    const MxTensor b = Ok(QuantizeMx(TestContext(), taken, MxOptions::For(format)));
+    ForEachKernel([&](const Context& context) {
+      for (const DType dtype : {kFloat32, kBFloat16}) {
+        const Tensor all = Ok(Matmul(context, a, Transposed(b), dtype));
+        for (const int64_t rows : {1, 2, 7}) {
+          ExpectSameValues(
+              Values(Ok(Matmul(context, Ok(a.Narrow(0, 0, rows)), Transposed(b), dtype))),
+              Values(Ok(all.Narrow(0, 0, rows))), dtype);
+        }
+      }
+    });
+  }
+}
+
 TEST(BlockedMatmul, MultipliesAStackOfMoreThanOneRun) {
   std::mt19937 random(1);
   const Tensor a = Ok(SmallIntegers({1100 * 2, 32}, kBFloat16, random).View({1100, 2, 32}));

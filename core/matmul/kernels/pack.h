@@ -28,6 +28,12 @@ inline bool HasMxScales(const MatmulInput& input) {
 void ScaleSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape, float* packed,
                  int64_t stride);
 
+// For an input of 8 bits or fewer.
+inline MxElement ElementOf(const MatmulInput& input) {
+  if (input.scales != nullptr) return input.format.element;
+  return input.dtype == DType::kFloat8E5M2 ? MxElement::kE5M2 : MxElement::kE4M3;
+}
+
 }  // namespace stridewise::cpu
 
 #endif  // STRIDEWISE_CORE_MATMUL_KERNELS_PACK_H_

@@ -1,6 +1,7 @@
 #include "stridewise/core/matmul/kernels/panel.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 
 // The list in simd_targets.h, less the two x86 targets that have bfloat16 dot instructions.
@@ -13,17 +14,14 @@
 #include "hwy/foreach_target.h"
 
 #include "hwy/highway.h"
+#include "stridewise/core/cpu/small_float-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-using FloatTag = hn::ScalableTag<float>;
-using Floats = hn::Vec<FloatTag>;
 using PairTag = hn::Repartition<hwy::bfloat16_t, FloatTag>;
-constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
+constexpr int64_t kLanes = kFloatLanes;
 
 // The sums of a tile, one row of `b` and one element of `a` fill 29 of 32 registers, or 15 of 16.
 constexpr int kTileRows = 6;
@@ -42,15 +40,25 @@ HWY_INLINE Floats AddProduct(Floats a, Floats b, Floats sum) {
   }
 }
 
-template <bool kPaired, int kRows, int kVectors = kTileVectors>
-void MultiplyTile(const PanelProduct& product, int64_t row, int64_t col) {
+// These two give the vector of a panel that starts at (k, col).
+HWY_INLINE Floats LoadRight(const float* panel, int64_t k, int64_t col) {
+  return hn::LoadU(FloatTag(), panel + k * kPanelCols + col);
+}
+[[maybe_unused]] HWY_INLINE Floats LoadRight(const Float16Panel& panel, int64_t k, int64_t col) {
+  const auto* from = reinterpret_cast<const std::byte*>(panel.float16 + k * kPanelCols + col);
+  return hn::Mul(hn::PromoteTo(FloatTag(), LoadBytes(Float16Tag(), from)),
+                 LoadRight(panel.factors, k >> panel.block_shift, col));
+}
+
+template <typename Panel, bool kPaired, int kRows, int kVectors = kTileVectors>
+void MultiplyTile(const PanelProduct& product, const Panel b, int64_t row, int64_t col) {
   const FloatTag d;
   float* const out = product.sums + row * kPanelCols + col;
   const int64_t a_stride = product.a_stride;
   // An address can add two strides to a pointer, so one pointer serves three rows.
   const float* upper = product.a + row * a_stride;
   const float* lower = kRows > 3 ? upper + 3 * a_stride : upper;
-  const float* b = product.b + col;
+  int64_t k = 0;
   const int64_t chunk_steps = kPaired ? kMaxChunkDepth / 2 : product.chunk_depth;
   bool accumulate = product.accumulate;
 
@@ -69,7 +77,7 @@ void MultiplyTile(const PanelProduct& product, int64_t row, int64_t col) {
       asm("" : "+r"(upper), "+r"(lower));
       Floats right[kVectors];
       HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, b + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) right[v] = LoadRight(b, k, col + v * kLanes);
       HWY_UNROLL(6)
       for (int r = 0; r < kRows; ++r) {
         const Floats left = hn::Set(d, (r < 3 ? upper : lower)[r % 3 * a_stride]);
@@ -78,7 +86,7 @@ void MultiplyTile(const PanelProduct& product, int64_t row, int64_t col) {
           sums[r][v] = AddProduct<kPaired>(left, right[v], sums[r][v]);
         }
       }
-      b += kPanelCols;
+      ++k;
       ++lower;
     } while (++upper != end);
     HWY_UNROLL(6)
@@ -93,19 +101,20 @@ void MultiplyTile(const PanelProduct& product, int64_t row, int64_t col) {
   }
 }
 
-template <bool kPaired>
-void MultiplyTiles(const PanelProduct& product) {
-  constexpr decltype(&MultiplyTile<kPaired, 1>) kByRows[kTileRows] = {
-      &MultiplyTile<kPaired, 1>, &MultiplyTile<kPaired, 2>, &MultiplyTile<kPaired, 3>,
-      &MultiplyTile<kPaired, 4>, &MultiplyTile<kPaired, 5>, &MultiplyTile<kPaired, 6>};
+template <bool kPaired, typename Panel>
+void MultiplyTiles(const PanelProduct& product, Panel b) {
+  constexpr decltype(&MultiplyTile<Panel, kPaired, 1>) kByRows[kTileRows] = {
+      &MultiplyTile<Panel, kPaired, 1>, &MultiplyTile<Panel, kPaired, 2>,
+      &MultiplyTile<Panel, kPaired, 3>, &MultiplyTile<Panel, kPaired, 4>,
+      &MultiplyTile<Panel, kPaired, 5>, &MultiplyTile<Panel, kPaired, 6>};
   if (product.rows <= 2) {
     // Eight sums, each of which waits for its last term, keep the multipliers busy.
     constexpr int kWide = std::min<int>(8, kPanelCols / kLanes);
-    const auto tile =
-        product.rows == 1 ? &MultiplyTile<kPaired, 1, kWide> : &MultiplyTile<kPaired, 2, 4>;
+    const auto tile = product.rows == 1 ? &MultiplyTile<Panel, kPaired, 1, kWide>
+                                        : &MultiplyTile<Panel, kPaired, 2, 4>;
     const int64_t cols = (product.rows == 1 ? kWide : 4) * kLanes;
     for (int64_t col = 0; col < product.cols && product.rows > 0; col += cols)
-      tile(product, 0, col);
+      tile(product, b, 0, col);
     return;
   }
   for (int64_t col = 0; col < product.cols; col += kTileVectors * kLanes) {
@@ -113,15 +122,23 @@ void MultiplyTiles(const PanelProduct& product) {
       // The last two tiles share their rows evenly: a tile of one row waits on its own sums.
       const int64_t left = product.rows - row;
       const int64_t rows = left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
-      kByRows[rows - 1](product, row, col);
+      kByRows[rows - 1](product, b, row, col);
       row += rows;
     }
   }
 }
 
-void MultiplyPanelImpl(const PanelProduct& product) { MultiplyTiles<false>(product); }
+void MultiplyPanelImpl(const PanelProduct& product) { MultiplyTiles<false>(product, product.b); }
 
-void MultiplyPairedPanelImpl(const PanelProduct& product) { MultiplyTiles<true>(product); }
+void MultiplyPairedPanelImpl(const PanelProduct& product) {
+  MultiplyTiles<true>(product, product.b);
+}
+
+bool HasFloat16PanelsImpl() { return kConvertsInHardware<Float16>; }
+
+void MultiplyFloat16PanelImpl(const PanelProduct& product, const Float16Panel& b) {
+  if constexpr (kConvertsInHardware<Float16>) MultiplyTiles<false>(product, b);
+}
 
 bool HasBf16DotImpl() { return bool{HWY_NATIVE_DOT_BF16}; }
 
@@ -166,6 +183,8 @@ namespace stridewise::cpu {
 
 HWY_EXPORT(MultiplyPanelImpl);
 HWY_EXPORT(MultiplyPairedPanelImpl);
+HWY_EXPORT(HasFloat16PanelsImpl);
+HWY_EXPORT(MultiplyFloat16PanelImpl);
 HWY_EXPORT(HasBf16DotImpl);
 HWY_EXPORT(PairLeftImpl);
 HWY_EXPORT(PairRightImpl);
@@ -176,6 +195,12 @@ void MultiplyPanel(const PanelProduct& product) {
 
 void MultiplyPairedPanel(const PanelProduct& product) {
   HWY_DYNAMIC_DISPATCH(MultiplyPairedPanelImpl)(product);
+}
+
+bool HasFloat16Panels() { return HWY_DYNAMIC_DISPATCH(HasFloat16PanelsImpl)(); }
+
+void MultiplyFloat16Panel(const PanelProduct& product, const Float16Panel& b) {
+  HWY_DYNAMIC_DISPATCH(MultiplyFloat16PanelImpl)(product, b);
 }
 
 bool HasBf16Dot() { return HWY_DYNAMIC_DISPATCH(HasBf16DotImpl)(); }

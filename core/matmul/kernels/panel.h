@@ -29,6 +29,18 @@ struct PanelProduct {
 
 void MultiplyPanel(const PanelProduct& product);
 
+// A panel whose element (k, c) is float16[k * kPanelCols + c] times, in float32,
+// factors[(k >> block_shift) * kPanelCols + c].
+struct Float16Panel {
+  const uint16_t* float16;
+  const float* factors;
+  int block_shift;
+};
+
+// `b` takes the place of product.b. It needs HasFloat16Panels().
+bool HasFloat16Panels();
+void MultiplyFloat16Panel(const PanelProduct& product, const Float16Panel& b);
+
 // Whether the processor multiplies pairs of bfloat16 in one instruction. The functions below work
 // everywhere, but are otherwise the slower way.
 bool HasBf16Dot();

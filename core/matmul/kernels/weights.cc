@@ -174,12 +174,6 @@ namespace {
 
 HWY_EXPORT(PackWeights);
 
-// For an input of 8 bits or fewer.
-MxElement ElementOf(const MatmulInput& input) {
-  if (input.scales != nullptr) return input.format.element;
-  return input.dtype == DType::kFloat8E5M2 ? MxElement::kE5M2 : MxElement::kE4M3;
-}
-
 bool HasShortPath(const MatmulInput& input) {
   const bool contiguous = input.paired()
                               ? input.pairs == MxDirection::kColumnwise && input.row_stride == 1

@@ -9,9 +9,13 @@
 
 #include "stridewise/core/base/dtype.h"
 #include "stridewise/core/cpu/convert.h"
+#include "stridewise/core/cpu/move.h"
 
 namespace stridewise::cpu {
 namespace {
+
+// The rows of blocks from which a transpose in vectors is faster than moving each scale.
+constexpr int64_t kLeastTransposed = 16;
 
 // The operand's constness gives the direction.
 template <typename Byte>
@@ -35,6 +39,16 @@ void Transfer(const MxMatrixBytes<Byte>& form, MxDirection direction, const Rect
               std::byte* packed) {
   const MxScaleMap map = form.scale_map;
   const int64_t cols = blocks.shape.cols;
+  if (direction == MxDirection::kColumnwise && !map.swizzled() && map.block_stride == kSize &&
+      blocks.shape.rows >= kLeastTransposed) {
+    const Tile<Byte> operand{form.scales + map.Offset(blocks.col, blocks.row), kSize,
+                             map.line_stride};
+    if constexpr (std::is_const_v<Byte>) {
+      return MoveTile({packed, cols * kSize, kSize}, operand, blocks.shape, kSize, Stores::kCached);
+    } else {
+      return MoveTile(operand, {packed, cols * kSize, kSize}, blocks.shape, kSize, Stores::kCached);
+    }
+  }
   for (int64_t row = blocks.row; row < blocks.row + blocks.shape.rows; ++row) {
     if (direction == MxDirection::kRowwise) {
       Byte* first = form.scales + map.Offset(row, blocks.col);
