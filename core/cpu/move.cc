@@ -22,6 +22,8 @@ namespace stridewise::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kLongRowBytes = 2048;
+// A shorter row gains nothing from streaming if its ends must go through the cache.
+constexpr int64_t kLeastRaggedBytes = 768;
 
 template <typename T>
 void MoveOneByOne(OutputTile dst, InputTile src, TileShape shape) {
@@ -49,13 +51,23 @@ HWY_INLINE void WriteRow(std::byte* dst, int64_t bytes, int64_t element_size, St
                          const Load& load) {
   int64_t done = 0;
   const int64_t head = BytesToLine(dst);
-  // A line that is written both ways is slow, so a short row streams only if it has whole lines.
   const bool whole_lines = head == 0 && bytes % kCacheLine == 0;
-  if (stores == Stores::kStreaming && (whole_lines || bytes >= kLongRowBytes) &&
+  if (stores == Stores::kStreaming && (whole_lines || bytes >= kLeastRaggedBytes) &&
       head % element_size == 0) {
-    for (; done < head; done += kVectorBytes) StoreBytes(load(done), dst + done);
-    const int64_t end = bytes - (bytes - head) % kCacheLine;
-    for (done = head; done < end; done += kVectorBytes) StoreBytes(load(done), dst + done, true);
+    // A line that is written both ways is slow. So a ragged end is at least a vector, which then
+    // overlaps no streamed line.
+    const auto ragged = [](int64_t part) {
+      return part > 0 && part < kVectorBytes ? part + kCacheLine : part;
+    };
+    const int64_t first = ragged(head);
+    const int64_t end = bytes - ragged((bytes - head) % kCacheLine);
+    // Stores leave in order, so a miss on a ragged end would hold up all that follow.
+    for (int64_t at = end; at < bytes; at += kCacheLine) PrefetchBeyond<3>(dst, at);
+    for (; done < first; done += kVectorBytes) {
+      const int64_t at = std::min(done, first - kVectorBytes);
+      StoreBytes(load(at), dst + at);
+    }
+    for (done = first; done < end; done += kVectorBytes) StoreBytes(load(done), dst + done, true);
     if (done == bytes) return;
   }
   for (; done < bytes - kVectorBytes; done += kVectorBytes) StoreBytes(load(done), dst + done);

@@ -33,15 +33,17 @@ HWY_INLINE Extremes FindExtremes(const std::byte* values, int64_t dim,
   const FloatTag df;
   Floats low = LoadBytes(df, values + (dim - kFloatLanes) * sizeof(float));
   Floats high = low;
-  auto finite = hn::IsFinite(low);
+  Floats zeros = hn::Sub(low, low);  // NaN, once an element is not finite.
+  for (int64_t i = 0; i < dim * int64_t{sizeof(float)}; i += kCacheLine)
+    prefetcher.After(values + i);
   for (int64_t i = 0; i + kFloatLanes < dim; i += kFloatLanes) {
-    if (i * sizeof(float) % kCacheLine == 0) prefetcher.After(values + i * sizeof(float));
     const Floats x = LoadBytes(df, values + i * sizeof(float));
     low = hn::Min(low, x);
     high = hn::Max(high, x);
-    finite = hn::And(finite, hn::IsFinite(x));
+    zeros = hn::Or(zeros, hn::Sub(x, x));
   }
-  Extremes found{hn::ReduceMin(df, low), hn::ReduceMax(df, high), hn::AllTrue(df, finite)};
+  Extremes found{hn::ReduceMin(df, low), hn::ReduceMax(df, high),
+                 hn::AllFalse(df, hn::IsNaN(zeros))};
   if (found.finite && found.minimum == 0) {  // Of zeros with both signs, the first is the bias.
     while (LoadUnaligned<float>(values) != 0) values += sizeof(float);
     found.minimum = LoadUnaligned<float>(values);
@@ -68,11 +70,19 @@ HWY_INLINE hn::Vec<WordTag> EncodeFp8(Floats values, EmbeddingFp8 fp8) {
 template <typename Encode>
 HWY_INLINE void StoreCodes(const std::byte* values, int64_t dim, std::byte* codes,
                            const Encode& encode) {
-  for (int64_t next = 0; next < dim; next += kFloatLanes) {
+  const auto words = [&](int64_t i) HWY_ATTR {
+    return encode(LoadBytes(FloatTag(), values + i * sizeof(float)));
+  };
+  const auto halves = [&](int64_t i) HWY_ATTR {
+    return hn::OrderedDemote2To(HalfTag(), words(i), words(i + kFloatLanes));
+  };
+  int64_t next = 0;
+  for (; next + kVectorBytes <= dim; next += kVectorBytes)
+    StoreBytes(hn::OrderedDemote2To(ByteTag(), halves(next), halves(next + 2 * kFloatLanes)),
+               codes + next);
+  for (; next < dim; next += kFloatLanes) {
     const int64_t i = std::min(next, dim - kFloatLanes);
-    const auto words = hn::BitCast(hn::RebindToUnsigned<WordTag>(),
-                                   encode(LoadBytes(FloatTag(), values + i * sizeof(float))));
-    StoreBytes(hn::TruncateTo(hn::Rebind<uint8_t, WordTag>(), words), codes + i);
+    StoreBytes(hn::DemoteTo(hn::Rebind<uint8_t, WordTag>(), words(i)), codes + i);
   }
 }
 
@@ -123,7 +133,9 @@ HWY_INLINE bool QuantizeRow(const EmbeddingRows<std::byte>& rows, const std::byt
   StoreCodes(values, dim, bits == 8 ? row + 4 : scratch, [&](Floats x) HWY_ATTR {
     const Floats code =
         hn::Mul(hn::Sub(x, hn::Set(df, quantizer.origin)), hn::Set(df, quantizer.factor));
-    return hn::NearestInt(hn::Min(hn::Max(code, hn::Zero(df)), hn::Set(df, quantizer.max_code)));
+    // Adding 2^23 rounds to an integer, and leaves it in the lowest bits.
+    const Floats clamped = hn::Min(hn::Max(code, hn::Zero(df)), hn::Set(df, quantizer.max_code));
+    return hn::And(hn::BitCast(WordTag(), hn::Add(clamped, hn::Set(df, 0x1p23F))), Word(0xFF));
   });
   for (int width = bits; width < 8; width *= 2) JoinPairs(scratch, dim * bits / width / 2, width);
   if (bits != 8) std::memcpy(row + 4, scratch, dim * bits / 8);

@@ -131,10 +131,14 @@ Reading ReadingFor(const MatmulProduct& p) {
   if (Float16Strip::Takes(p.b)) return up_to(12, Reading::kFloat16);
   if (!CanStayUnpacked(p.b)) return Reading::kPacked;
   if (p.cols < kPanelCols && p.depth < kPackSide) return up_to(32, Reading::kUnpacked);
-  if (p.depth <= kCachedElements / p.cols) return up_to(8, Reading::kUnpacked);
-  return ColumnMajor(p.b) || p.b.col_stride != ElementSize(p.b.dtype)
-             ? up_to(4, Reading::kUnpacked)
-             : up_to(std::clamp<int64_t>(p.cols / kPanelCols, 2, 8), Reading::kLongRows);
+  const bool packed_rows = !ColumnMajor(p.b) && p.b.col_stride == ElementSize(p.b.dtype);
+  if (p.depth <= kCachedElements / p.cols) {
+    // A tile of one row would wait on its own sums.
+    const bool long_row = packed_rows && p.rows == 1 && p.cols >= kPanelCols && p.depth > 0;
+    return long_row ? Reading::kLongRows : up_to(8, Reading::kUnpacked);
+  }
+  return packed_rows ? up_to(std::clamp<int64_t>(p.cols / kPanelCols, 2, 8), Reading::kLongRows)
+                     : up_to(4, Reading::kUnpacked);
 }
 
 // Makes at least `blocks` blocks if the sizes allow.

@@ -138,7 +138,11 @@ void Binary(BinaryOp op, OutputTile dst, InputTile a, InputTile b, TileShape sha
     if (stores == Stores::kStreaming && bytes >= kStreamedBytes && BytesToLine(to) % kSize == 0) {
       one_by_one(BytesToLine(to) % kVectorBytes);
       while (at < BytesToLine(to)) vector(false);
-      while (at + kCacheLine <= bytes) {
+      // A line that is written both ways is slow, so `last` must overlap none that streams.
+      const int64_t end = (bytes - at) % kCacheLine == 0 ? bytes : bytes - kVectorBytes;
+      PrefetchBeyond<3>(to, end);
+      PrefetchBeyond<3>(to, bytes - 1);
+      while (at + kCacheLine <= end) {
         prefetcher.After(left.At(at));
         prefetcher.After(right.At(at));
         for (int64_t i = 0; i < kCacheLine / kVectorBytes; ++i) vector(true);

@@ -67,18 +67,22 @@ void Move(const CopyArgs& args, const Tiling<2>& tiling, ThreadPool& pool) {
 void Cast(const CopyArgs& args, const Tiling<2>& tiling, ThreadPool& pool) {
   constexpr size_t kBytes = kStagedElements * sizeof(double);
   const bool streaming = tiling.stores() == Stores::kStreaming;
+  const int64_t src_size = ElementSize(args.src_dtype);
+  const int64_t dst_size = ElementSize(args.dst_dtype);
   // A call for each row costs less than joining rows of some length.
-  const bool by_rows = !streaming && tiling.cols() >= 128 &&
-                       tiling.col_stride(CopyArgs::kSrc) == ElementSize(args.src_dtype) &&
-                       tiling.col_stride(CopyArgs::kDst) == ElementSize(args.dst_dtype);
+  const bool reads_rows = tiling.cols() >= 128 && tiling.col_stride(CopyArgs::kSrc) == src_size;
+  const bool by_rows = reads_rows && !streaming && tiling.col_stride(CopyArgs::kDst) == dst_size;
   const auto cast = [&](const Tiling<2>::Piece& piece) {
-    Staged<const std::byte, kBytes> src(tiling.TileOf(piece, CopyArgs::kSrc, args.src), piece.shape,
-                                        ElementSize(args.src_dtype));
     // The conversions use ordinary stores, so only a staged result can be written non-temporally.
     Staged<std::byte, kBytes> dst(tiling.TileOf(piece, CopyArgs::kDst, args.dst), piece.shape,
-                                  ElementSize(args.dst_dtype), /*force=*/streaming);
-    ConvertRun(dst.destination(), args.dst_dtype, src.Read(), args.src_dtype,
-               piece.shape.rows * piece.shape.cols);
+                                  dst_size, /*force=*/streaming);
+    const InputTile from = tiling.TileOf(piece, CopyArgs::kSrc, args.src);
+    const TileShape part{reads_rows ? 1 : piece.shape.rows, piece.shape.cols};
+    for (int64_t row = 0; row < piece.shape.rows; row += part.rows) {
+      Staged<const std::byte, kBytes> src(from.From(row, 0), part, src_size);
+      ConvertRun(dst.destination() + row * part.cols * dst_size, args.dst_dtype, src.Read(),
+                 args.src_dtype, part.rows * part.cols);
+    }
     dst.Flush(tiling.stores());
   };
   const TileShape shape = StagedShape(tiling.cols(), tiling.transposes());

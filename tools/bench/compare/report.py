@@ -86,13 +86,11 @@ def summary(rows: Sequence[Row]) -> str:
         speed_ups = [_speed_up(largest, of(runs, sizes[-1], threads)) for threads in more]
         title = runs[0].drawn[0] if runs[0].drawn else ""
         lines.append([title, runs[0].peer, *map(_ratio, figures), *speed_ups])
-    ratios_of_peers = [
-        row.of_peer for row in rows if row.threads == fewest and row.peer not in LIMITS
-    ]
+    raced = [row.of_peer for row in rows if row.threads == fewest and row.peer not in LIMITS]
+    behind = sum(ratio < LEVEL for ratio in raced)
     return _markdown(heading, lines) + (
-        f"\nThe geometric mean of the {len(ratios_of_peers)} cases that have a peer is "
-        f"{geometric_mean(ratios_of_peers):.2f}, and {sum(ratio < LEVEL for ratio in ratios_of_peers)} "
-        f"of them are below {LEVEL}.\n"
+        f"\nThe geometric mean of the {len(raced)} cases that have a peer is "
+        f"{geometric_mean(raced):.2f}, and {behind} of them are below {LEVEL}.\n"
     )
 
 

@@ -37,10 +37,20 @@ def load(draw: Draw) -> Case:
 def save(draw: Draw) -> Case:
     tensors, path = checkpoint(draw)
     ours = {name: sw.from_dlpack(tensor) for name, tensor in tensors.items()}
+
+    def anew(write: Run) -> Run:
+        """Before it replaces a file, ours waits for the disk, and the peer does not."""
+
+        def run() -> None:
+            path.unlink()
+            write()
+
+        return run
+
     return Case(
         "save_safetensors",
-        lambda: sw.save_safetensors(ours, path),
-        lambda: save_file(tensors, path),
+        anew(lambda: sw.save_safetensors(ours, path)),
+        anew(lambda: save_file(tensors, path)),
         None,
         "safetensors",
     )
