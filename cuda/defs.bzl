@@ -19,7 +19,7 @@ def cuda_library(name, srcs, hdrs = [], deps = [], nvcc_flags = [], **kwargs):
       name: the target's name.
       srcs: .cu files.
       hdrs: as for cc_library.
-      deps: libraries whose headers nvcc can read, which Abseil's it cannot.
+      deps: libraries whose headers nvcc can read. It cannot read Abseil's.
       nvcc_flags: more arguments for nvcc.
       **kwargs: attributes of any rule, such as visibility.
     """

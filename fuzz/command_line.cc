@@ -86,7 +86,7 @@ int Main(int argc, char** argv, const char* usage, std::vector<support::Flag> fl
       {"--state", "DIR", &invocation.state,
        "Holds corpora and findings. By default it is in the user's cache."},
       {"--jobs", "N", &invocation.jobs,
-       "How many fuzzers run at once. By default, one for each processor."},
+       "How many fuzzers run at once. By default, one for each processor, as memory allows."},
       {"--bazel", "PROGRAM", &invocation.workspace.bazel,
        "Finds and builds the fuzzers. By default ./bazelw, or else bazel."},
       {"--bazel_flags", "FLAGS", &invocation.workspace.build_flags,

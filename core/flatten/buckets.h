@@ -1,7 +1,7 @@
 // The flat buffers of a BucketPlan, and a view of them for each member.
 //
 //   SW_ASSIGN_OR_RETURN(Buckets buckets, Buckets::Zeros(context, plan));
-//   while (training) {  // Nothing in here allocates.
+//   while (training) {  // Nothing in here allocates a tensor.
 //     SW_RETURN_IF_ERROR(buckets.Pack(context, gradients));
 //     for (const Tensor& flat : buckets.flats()) Reduce(flat);
 //     SW_RETURN_IF_ERROR(buckets.Unpack(context, gradients));
@@ -54,7 +54,7 @@ class Buckets {
   // in any layout. Given a `bucket`, only its members are looked at. Padding is not touched, nor is
   // a tensor that already is its member's view. A call that fails has written nothing.
   //
-  // They allocate nothing, unless a tensor lies elsewhere in these buckets. The result is then as
+  // They allocate no tensor, unless one lies elsewhere in these buckets. The result is then as
   // if every source had been read first. Where the tensors of an Unpack overlap each other,
   // either's element may remain.
   absl::Status Pack(const Context& context, absl::Span<const Tensor> tensors,

@@ -76,7 +76,8 @@ def check_layouts(
             deterministic: False if outputs may differ between dense calls. The rest is checked.
             combinations, seed: How many random cases follow the systematic ones (48 by default),
                 and their seed (1 by default).
-            timeout: Seconds after which a call has hung; 10 by default.
+            timeout: Seconds after which a call has hung, on top of five times the dense call's
+                duration; 10 by default.
             time_limit: Seconds after which no further case starts; 30 by default.
             compile_time: Seconds for just-in-time compilers, on top of those; 180 by default.
             allow_refusals: False makes it a failure to raise for a layout that the contracts allow.

@@ -50,13 +50,13 @@ Options:
                          the least power of two under which nothing saturates.
       --dry-run          Print what would be done, and write nothing. Needs no -o.
       --include PATTERN  Also quantize these embeddings, norms, routers, heads or
-                         other layers that are no Linear.
+                         other layers that are not Linear.
       --exclude PATTERN  Pass these tensors through. Wins over --include.
       --trust-names      Choose by names and shapes alone, for a loader of your
                          own. transformers may then misread the result.
       --dtype TYPE       bfloat16, float16 or float32. The default is the type
                          that each weight had.
-      --threads N        The default is one for each processor.
+      --threads N        The default is one for each processor, up to 24.
       --json             Print the report as JSON.
   -h, --help             Print this text.
       --version          Print the version.
