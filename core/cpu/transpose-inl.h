@@ -47,15 +47,18 @@ HWY_INLINE void TransposeBlocks(D d, hn::Vec<D> (&v)[kRows]) {
   }
 }
 
-// Transposes a square of 32-bit lanes.
-template <class D, int kRows>
+// Transposes a square of 32-bit lanes. With a narrower Lane, each 16 bytes of the result hold the
+// same four words, but first the first Lane of each, then the second, and so on.
+template <typename Lane = uint32_t, class D, int kRows>
 HWY_INLINE void TransposeWords(D d, hn::Vec<D> (&v)[kRows]) {
   static_assert(kRows == hn::MaxLanes(D()) && sizeof(hn::TFromD<D>) == 4);
   HWY_UNROLL(4)
   for (int i = 0; i < kRows; i += 4) {
-    hn::Vec<D> four[4] = {v[i], v[i + 1], v[i + 2], v[i + 3]};
-    TransposeBlocks(d, four);
-    std::copy_n(four, 4, v + i);
+    const hn::Repartition<Lane, D> lanes;
+    hn::Vec<decltype(lanes)> four[4];
+    for (int j = 0; j < 4; ++j) four[j] = hn::BitCast(lanes, v[i + j]);
+    TransposeBlocks(lanes, four);
+    for (int j = 0; j < 4; ++j) v[i + j] = hn::BitCast(d, four[j]);
   }
   if constexpr (kRows >= 8) {
     HWY_UNROLL(8)

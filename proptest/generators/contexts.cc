@@ -48,12 +48,14 @@ const Context& Threaded(int threads) {
 
 const Context& DrawContext(Source& source) {
   static const std::vector<int64_t> targets = CpuTargets();
+  static const int64_t supported = hwy::SupportedTargets();
   static const Context plain = MakeContext(1, CpuBackend());
   static const Context streaming = MakeContext(1, CpuBackend({1, 1}));
   // Always one byte, so that a tape means the same on a machine with other targets.
   const int64_t number = source.Int(0, 5);
   const int64_t target = targets[number % targets.size()];
-  hwy::SetSupportedTargetsForTest(target);
+  // A few kernels have targets beyond those, for bfloat16 dot instructions.
+  hwy::SetSupportedTargetsForTest(number == 3 ? supported : target);
   // The two slow contexts are rare. The other choices alternate between plain and streaming.
   constexpr int64_t kDevice = 30;
   constexpr int64_t kThreaded = 31;
@@ -62,7 +64,8 @@ const Context& DrawContext(Source& source) {
   const int threads = choice == kThreaded ? kThreadCounts[byte / 32] : 1;
   if (const Context* device = DrawMirroredDevice(source, choice == kDevice)) return *device;
   SW_LOG(source, "context = cpu(target ", number, ", threads ", threads,
-         choice % 2 == 1 ? ", streaming" : "", ")  # ", hwy::TargetName(target));
+         choice % 2 == 1 ? ", streaming" : "", ")  # ",
+         number == 3 ? "the best" : hwy::TargetName(target));
   return choice == kThreaded ? Threaded(threads) : choice % 2 == 1 ? streaming : plain;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -13,11 +14,12 @@
 #include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/cpu/convert.h"
 #include "stridewise/core/cpu/move.h"
-#include "stridewise/core/matmul/kernels/float16_strip.h"
+#include "stridewise/core/matmul/kernels/column_strip.h"
 #include "stridewise/core/matmul/kernels/long_sums.h"
 #include "stridewise/core/matmul/kernels/lookahead.h"
 #include "stridewise/core/matmul/kernels/outer_scales.h"
 #include "stridewise/core/matmul/kernels/pack.h"
+#include "stridewise/core/matmul/kernels/paired_columns.h"
 #include "stridewise/core/matmul/kernels/panel.h"
 #include "stridewise/core/matmul/kernels/unpacked.h"
 #include "stridewise/core/matmul/kernels/weights.h"
@@ -40,6 +42,7 @@ constexpr int64_t kMaxPanelDepth = 2 * kPackSide;
 constexpr int64_t kSlabMultiple = kFineBlocking.carry_terms;
 static_assert(kSlabMultiple % kMaxPanelDepth == 0 &&
               kMaxSlabElements / kMaxBlockRows >= kSlabMultiple);
+static_assert(kSlabMultiple % kMaxPairedDepth == 0 && kMaxPairedDepth / 2 <= kMaxPanelDepth);
 // Keeps the rows of a slab out of each other's cache sets.
 constexpr int64_t kSlabPadding = 16;
 // About how many multiply-adds take as long as moving a byte, which is what CpuTuning counts.
@@ -48,14 +51,14 @@ constexpr double kProductsPerByte = 4;
 // How `b` is read.
 enum class Reading : uint8_t {
   kPacked,    // Decoded into a panel.
-  kFloat16,   // Decoded into a panel of float16, where Float16Strip can.
+  kColumns,   // By ColumnStrip where it can, and else as kPacked.
   kUnpacked,  // Where it lies, a panel at a time.
   kLongRows,  // Where it lies, across all the panels of a block.
 };
 
 // A product and the sizes of its pieces. It also serves the products after it that are alike.
 struct Plan {
-  bool packs() const { return reading == Reading::kPacked || reading == Reading::kFloat16; }
+  bool packs() const { return reading == Reading::kPacked || reading == Reading::kColumns; }
   int64_t blocks_across() const { return CeilDiv(product.cols, block.cols); }
   int64_t blocks() const { return CeilDiv(product.rows, block.rows) * blocks_across(); }
   int64_t slab_stride() const { return slab_depth + kSlabPadding; }
@@ -123,13 +126,13 @@ bool ColumnMajor(const MatmulInput& input) {
 }
 
 // A panel pays when many rows pass over it.
-Reading ReadingFor(const MatmulProduct& p) {
+Reading ReadingFor(const MatmulProduct& p, bool paired) {
   constexpr int64_t kCachedElements = 64 << 10;
   const auto up_to = [&](int64_t rows, Reading reading) {
     return p.rows <= rows ? reading : Reading::kPacked;
   };
-  if (Float16Strip::Takes(p.b)) return up_to(12, Reading::kFloat16);
-  if (!CanStayUnpacked(p.b)) return Reading::kPacked;
+  if (ColumnMajor(p.b) && ColumnStrip::Takes(p.b, p.rows, paired)) return Reading::kColumns;
+  if (!CanStayUnpacked(p.b, paired)) return Reading::kPacked;
   if (p.cols < kPanelCols && p.depth < kPackSide) return up_to(32, Reading::kUnpacked);
   const bool packed_rows = !ColumnMajor(p.b) && p.b.col_stride == ElementSize(p.b.dtype);
   if (p.depth <= kCachedElements / p.cols) {
@@ -164,7 +167,7 @@ Plan MakePlan(MatmulProduct p, int64_t blocks, bool bf16_dot, DType result) {
   const int64_t panel_depth = block.rows <= 32 ? kPackSide : kMaxPanelDepth;
   const OuterScales outer_scales(p);
   const bool paired = bf16_dot && FitsBf16(p.a) && FitsBf16(p.b);
-  const Reading reading = paired ? Reading::kPacked : ReadingFor(p);
+  const Reading reading = ReadingFor(p, paired);
   const int64_t deepest = reading == Reading::kLongRows ? kSlabMultiple
                           : ColumnMajor(p.b) || block.rows > 32
                               ? kMaxSlabElements / block.rows / kSlabMultiple * kSlabMultiple
@@ -183,9 +186,8 @@ Lookahead LookaheadOver(const MatmulInput& input, int64_t row, int64_t col, Tile
   }
   if (input.col_stride != ElementSize(input.dtype)) return {};
   if (input.paired()) (input.pairs == MxDirection::kRowwise ? shape.cols : shape.rows) /= 2;
-  const int64_t run_bytes = shape.cols * input.col_stride;
-  return {input.Address(row, col), shape.rows, run_bytes, input.row_stride,
-          CeilDiv(shape.rows * CeilDiv(run_bytes, 64), steps)};
+  return {input.Address(row, col), shape.rows, shape.cols * input.col_stride, input.row_stride,
+          steps};
 }
 
 class Task {
@@ -235,11 +237,20 @@ class Task {
 
   void PackSlab(int64_t start, int64_t depth) {
     const MatmulInput& a = product_.a;
-    if (!plan_.packs() && a.dtype == DType::kFloat32 && depth > 0) {  // It then needs no padding.
-      constexpr int64_t kSize = sizeof(float);
-      return MoveTile({reinterpret_cast<std::byte*>(slab_), plan_.slab_stride() * kSize, kSize},
-                      {a.Address(row_, start), a.row_stride, a.col_stride}, {rows_, depth}, kSize,
-                      Stores::kCached);
+    const auto copy = [&] {
+      const int64_t size = ElementSize(a.dtype);
+      MoveTile(
+          {reinterpret_cast<std::byte*>(slab_), plan_.slab_stride() * int64_t{sizeof(float)}, size},
+          {a.Address(row_, start), a.row_stride, a.col_stride}, {rows_, depth}, size,
+          Stores::kCached);
+    };
+    if (!plan_.packs() && a.dtype == DType::kFloat32 && depth > 0) return copy();
+    // In little-endian order a row of bfloat16 is paired already.
+    if (plan_.paired && a.dtype == DType::kBFloat16 && depth > 0 &&
+        std::endian::native == std::endian::little) {
+      for (int64_t r = 0; r < rows_ && depth % 2 == 1; ++r)
+        slab_[r * plan_.slab_stride() + depth / 2] = 0;
+      return copy();
     }
     Lookahead none;
     for (int64_t r = 0; r < rows_; r += kPackSide) {
@@ -287,9 +298,9 @@ class Task {
       k += count;
       if (start + k < product_.depth) sums.Continue(start + k);
     };
-    if (plan_.reading == Reading::kFloat16 && cols == kPanelCols) {
-      Float16Strip strip(product_.b, start, col_ + col, depth);
-      while (k < depth && strip.MultiplyNext(terms(k, kPackSide), ahead)) advance(kPackSide);
+    if (plan_.reading == Reading::kColumns) {
+      ColumnStrip strip(product_.b, start, col_ + col, {depth, cols}, plan_.paired);
+      while (const int64_t count = strip.MultiplyNext(terms(k, 0), panel_, ahead)) advance(count);
     }
     RightStrip right(product_.b, start + k, col_ + col, {depth - k, cols}, plan_.paired);
     while (k < depth) {
@@ -308,10 +319,11 @@ class Task {
     for (int64_t k = 0; k < depth; k += kSlabMultiple) {
       for (int64_t step = 0; step < kPackSteps; ++step) ahead.Step();
       const int64_t terms = std::min(kSlabMultiple, depth - k);
-      MultiplyUnpacked({SumsAt(col), slab_ + k, plan_.slab_stride(), nullptr, rows_,
-                        std::min(kPanelCols, cols_ - col), terms,
-                        start + k > 0 && !sums.CarriesAfter(start + k), plan_.blocking.chunk_depth},
-                       {b.Address(start + k, col_ + col), b.row_stride, b.col_stride}, b.dtype);
+      (plan_.paired ? MultiplyPairedUnpacked : MultiplyUnpacked)(
+          {SumsAt(col), slab_ + (plan_.paired ? k / 2 : k), plan_.slab_stride(), nullptr, rows_,
+           std::min(kPanelCols, cols_ - col), terms, start + k > 0 && !sums.CarriesAfter(start + k),
+           plan_.blocking.chunk_depth},
+          {b.Address(start + k, col_ + col), b.row_stride, b.col_stride}, b.dtype);
       if (start + k + terms < product_.depth) sums.Continue(start + k + terms);
     }
   }
@@ -319,9 +331,10 @@ class Task {
   // No carry falls inside such a slab.
   void AddLongRows(int64_t start, int64_t depth) {
     const MatmulInput& b = product_.b;
-    MultiplyLongRows({sums_, slab_, plan_.slab_stride(), nullptr, rows_, cols_, depth,
-                      start > 0 && !LongSumsAt(0).CarriesAfter(start), plan_.blocking.chunk_depth},
-                     {b.Address(start, col_), b.row_stride, b.col_stride}, b.dtype, panel_);
+    (plan_.paired ? MultiplyPairedLongRows : MultiplyLongRows)(
+        {sums_, slab_, plan_.slab_stride(), nullptr, rows_, cols_, depth,
+         start > 0 && !LongSumsAt(0).CarriesAfter(start), plan_.blocking.chunk_depth},
+        {b.Address(start, col_), b.row_stride, b.col_stride}, b.dtype, panel_);
     for (int64_t col = 0; col < cols_ && start + depth < product_.depth; col += kPanelCols)
       LongSumsAt(col).Continue(start + depth);
   }

@@ -10,7 +10,7 @@
 
 namespace stridewise::cpu {
 
-// Takes about a MiB of heap for each thread. Without it: ResourceExhausted, and nothing is written.
+// Takes up to 2 MiB of heap for each thread. Without it: ResourceExhausted, and nothing is written.
 absl::Status BlockedMatmul(const MatmulArgs& args, const CpuTuning& tuning, ThreadPool& pool);
 
 }  // namespace stridewise::cpu

@@ -111,7 +111,7 @@ TEST(BlockedMatmul, DecodesEveryCodeInSquaresOfWeights) {
         Ok(Ok(FromValues<uint8_t>(TestContext(), {256, bytes}, codes)).ViewAsDType(dtype));
     const Tensor column_major =
         Ok(Ok(Contiguous(TestContext(), Ok(weights.Transpose(0, 1)))).Transpose(0, 1));
-    for (int least : {20, 125, 237, 244}) {
+    for (int least : {17, 20, 125, 235, 237, 244}) {
       std::vector<uint8_t> each(4 * 256);
       for (size_t i = 0; i < each.size(); ++i) each[i] = least + i % 3;
       const Tensor scales = Ok(FromValues<uint8_t>(TestContext(), {256, 4}, each));
@@ -179,6 +179,50 @@ TEST(BlockedMatmul, FewRowsOfQuantizedWeightsGiveTheBitsOfMany) {
           ExpectSameValues(
               Values(Ok(Matmul(context, Ok(a.Narrow(0, 0, rows)), Transposed(b), dtype))),
               Values(Ok(all.Narrow(0, 0, rows))), dtype);
+        }
+      }
+    });
+  }
+}
+
+// The same elements, none of which is next to another. Only the general path reads those.
+Tensor Scattered(const Tensor& x) {
+  const Tensor wide = Ok(Zeros(TestContext(), {x.sizes()[0], x.sizes()[1], 2}, x.dtype()));
+  const Tensor scattered = Ok(wide.Select(2, 0));
+  EXPECT_TRUE(Copy(TestContext(), scattered, x).ok());
+  return scattered;
+}
+
+TEST(BlockedMatmul, PackedWeightsGiveTheBitsOfScatteredOnes) {
+  std::mt19937 random(1);
+  const auto cauchy = [&](int64_t rows, int64_t cols) {
+    std::vector<float> values(rows * cols);
+    for (float& value : values) value = std::cauchy_distribution<float>()(random);
+    const Tensor floats = Ok(FromValues<float>(TestContext(), {rows, cols}, values));
+    return Ok(Cast(TestContext(), floats, kBFloat16));
+  };
+  for (const auto& [depth, cols] : {std::pair{1312, 85}, {96, 13}, {333, 200}, {7, 70}}) {
+    const Tensor a = cauchy(9, depth);
+    const Tensor w = cauchy(cols, depth);
+    const Tensor fp8 = Ok(Cast(TestContext(), w, kFloat8E4M3));
+    std::vector<std::pair<MatmulOperand, MatmulOperand>> pairs = {
+        {Transposed(w), Transposed(Scattered(w))},
+        {Ok(Contiguous(TestContext(), Ok(w.Transpose(0, 1)))), Transposed(Scattered(w))},
+        {Transposed(fp8), Transposed(Scattered(fp8))}};
+    for (const BlockFormat& format :
+         {kMxFp8, kMxFp4, kNvFp4, Fp8Format(kBlockRow), Fp8Format(kBlock128x128, kFloat8E8M0)}) {
+      if (format.microscaled() && depth % 32 != 0) continue;
+      const MxTensor packed = Ok(QuantizeMx(TestContext(), w, MxOptions::For(format)));
+      MxTensor scattered = packed;
+      scattered.data = Scattered(packed.data);
+      pairs.emplace_back(Transposed(packed), Transposed(scattered));
+    }
+    ForEachKernel([&](const Context& context) {
+      for (const auto& [packed, scattered] : pairs) {
+        const Tensor all = Ok(Matmul(context, a, scattered, kFloat32));
+        for (const int64_t rows : {1, 2, 3, 4, 9}) {
+          ExpectSameValues(Values(Ok(Matmul(context, Ok(a.Narrow(0, 0, rows)), packed, kFloat32))),
+                           Values(Ok(all.Narrow(0, 0, rows))), packed.data().dtype());
         }
       }
     });

@@ -4,41 +4,23 @@
 #include <cstddef>
 #include <cstdint>
 
-// The list in simd_targets.h, less the two x86 targets that have bfloat16 dot instructions.
-#ifndef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS \
-  (HWY_AVX10_2 | HWY_AVX3_DL | HWY_SSE4 | HWY_SSSE3 | HWY_ALL_SVE | HWY_RVV)
-#endif
-#include "stridewise/core/cpu/simd_targets.h"
+#include "stridewise/core/matmul/kernels/dot_targets.h"
 
 #include "hwy/foreach_target.h"
 
 #include "hwy/highway.h"
 #include "stridewise/core/cpu/small_float-inl.h"
+#include "stridewise/core/matmul/kernels/dot-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stridewise::cpu::HWY_NAMESPACE {
 namespace {
 
-using PairTag = hn::Repartition<hwy::bfloat16_t, FloatTag>;
 constexpr int64_t kLanes = kFloatLanes;
 
 // The sums of a tile, one row of `b` and one element of `a` fill 29 of 32 registers, or 15 of 16.
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = kLanes == 16 || bool{HWY_ARCH_ARM_A64} ? 4 : 2;
-
-// With kPaired, each lane of `a` and `b` holds two bfloat16.
-template <bool kPaired>
-HWY_INLINE Floats AddProduct(Floats a, Floats b, Floats sum) {
-  if constexpr (kPaired) {
-    Floats rest = hn::Zero(FloatTag());  // Only an emulation uses it.
-    sum = hn::ReorderWidenMulAccumulate(FloatTag(), hn::BitCast(PairTag(), a),
-                                        hn::BitCast(PairTag(), b), sum, rest);
-    return hn::RearrangeToOddPlusEven(sum, rest);
-  } else {
-    return hn::MulAdd(a, b, sum);
-  }
-}
 
 // These two give the vector of a panel that starts at (k, col).
 HWY_INLINE Floats LoadRight(const float* panel, int64_t k, int64_t col) {

@@ -10,8 +10,9 @@
 
 namespace stridewise::cpu {
 
-// Whether it is float32 or bfloat16, with packed rows or packed columns.
-bool CanStayUnpacked(const MatmulInput& b);
+// Whether it is float32 or bfloat16, with packed rows or, unless the product is paired, packed
+// columns.
+bool CanStayUnpacked(const MatmulInput& b, bool paired);
 
 // `b` takes the place of product.b, and is read only within the product's depth and columns.
 void MultiplyUnpacked(const PanelProduct& product, InputTile b, DType dtype);
@@ -20,6 +21,11 @@ void MultiplyUnpacked(const PanelProduct& product, InputTile b, DType dtype);
 // which the hardware prefetches well. The product may have any number of columns, and its sums then
 // lie panel after panel. `chunk_sums` is scratch memory of their size.
 void MultiplyLongRows(const PanelProduct& product, InputTile b, DType dtype, float* chunk_sums);
+
+// The same two in the place of MultiplyPairedPanel.
+void MultiplyPairedUnpacked(const PanelProduct& product, InputTile b, DType dtype);
+void MultiplyPairedLongRows(const PanelProduct& product, InputTile b, DType dtype,
+                            float* chunk_sums);
 
 }  // namespace stridewise::cpu
 

@@ -1,13 +1,12 @@
-#include "stridewise/core/matmul/kernels/float16_strip.h"
+#include "stridewise/core/matmul/kernels/float16_square.h"
 
-#include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 
 #include "stridewise/core/cpu/simd_targets.h"
 #include "stridewise/core/matmul/kernels/pack.h"
+#include "stridewise/core/matmul/kernels/panel.h"
 
 #include "hwy/foreach_target.h"
 
@@ -113,57 +112,15 @@ namespace {
 HWY_EXPORT(WidenCodes);
 HWY_EXPORT(BoostFactors);
 
-// Without scales, each square is a block whose factors are 1.
-BlockShape BlockOf(const MatmulInput& input) {
-  return input.scales == nullptr ? BlockShape{kPackSide, 1} : input.format.BlockIn(input.blocks);
-}
-
 }  // namespace
 
-bool Float16Strip::Takes(const MatmulInput& input) {
-  const BlockShape block = BlockOf(input);
-  return ElementSize(input.dtype) == 1 && input.row_stride == 1 &&
-         (!input.paired() || input.pairs == MxDirection::kColumnwise) && block.rows > 1 &&
-         block.rows <= 2 * kPackSide && HasFloat16Panels();
+bool WidenToFloat16(const std::byte* codes, int64_t stride, MxElement element, uint16_t* panel,
+                    Lookahead& ahead) {
+  return HWY_DYNAMIC_DISPATCH(WidenCodes)(codes, stride, element, panel, ahead);
 }
 
-Float16Strip::Float16Strip(const MatmulInput& input, int64_t row, int64_t col, int64_t depth)
-    : input_(input),
-      col_(col),
-      end_(row + depth / kPackSide * kPackSide),
-      block_shift_(std::countr_zero(static_cast<uint64_t>(BlockOf(input).rows))),
-      row_(row),
-      first_block_((row >> block_shift_) - kBlocks) {}
-
-bool Float16Strip::MultiplyNext(const PanelProduct& product, Lookahead& ahead) {
-  if (row_ == end_ || ((row_ >> block_shift_) == first_block_ + kBlocks && !LoadFactors()))
-    return false;
-  alignas(64) uint16_t panel[kPackSide * kPanelCols];
-  if (!HWY_DYNAMIC_DISPATCH(WidenCodes)(input_.Address(row_, col_), input_.col_stride,
-                                        ElementOf(input_), panel, ahead))
-    return false;
-  MultiplyFloat16Panel(
-      product,
-      {panel, factors_ + ((row_ >> block_shift_) - first_block_) * kPanelCols, block_shift_});
-  row_ += kPackSide;
-  return true;
-}
-
-bool Float16Strip::LoadFactors() {
-  first_block_ += kBlocks;
-  const int64_t rows = std::min(end_, (first_block_ + kBlocks) << block_shift_) - row_;
-  const Rectangle blocks = BlocksCovering({row_, col_, {rows, kPanelCols}}, BlockOf(input_));
-  if (input_.scales == nullptr) {
-    std::fill_n(factors_, blocks.size(), 1.0F);
-  } else {
-    LoadMultipliers({nullptr, 0, 0, input_.scales, input_.scale_map, input_.tensor_scale},
-                    input_.format, input_.blocks, blocks, factors_);
-  }
-  // A block as wide as the strip has one factor for all columns.
-  for (int64_t block = blocks.shape.rows - 1; blocks.shape.cols == 1 && block >= 0; --block)
-    std::fill_n(factors_ + block * kPanelCols, kPanelCols, float{factors_[block]});
-  return ElementOf(input_) != MxElement::kE4M3 ||
-         HWY_DYNAMIC_DISPATCH(BoostFactors)(factors_, blocks.shape.rows * kPanelCols);
+bool PrepareFloat16Factors(MxElement element, float* factors, int64_t count) {
+  return element != MxElement::kE4M3 || HWY_DYNAMIC_DISPATCH(BoostFactors)(factors, count);
 }
 
 }  // namespace stridewise::cpu
