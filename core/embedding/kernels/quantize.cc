@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "stridewise/core/base/checked_int.h"
+#include "stridewise/core/cpu/move.h"
 #include "stridewise/core/cpu/simd_targets.h"
 #include "stridewise/core/cpu/tasks.h"
 #include "stridewise/core/embedding/kernels/vector.h"
@@ -96,68 +97,125 @@ HWY_INLINE void JoinPairs(std::byte* codes, int64_t pairs, int bits) {
   }
 }
 
-// `dim` is at least a vector.
-HWY_INLINE bool QuantizeRow(const EmbeddingRows<std::byte>& rows, const std::byte* values,
-                            std::byte* row, std::byte* scratch, const Prefetcher& prefetcher) {
-  const FloatTag df;
+// For float16 or FP8. `dim` is at least a vector.
+HWY_INLINE bool NarrowRow(const EmbeddingRows<std::byte>& rows, const std::byte* values,
+                          std::byte* row, const Prefetcher& prefetcher) {
   const int64_t dim = rows.dim;
-  if (rows.format == EmbeddingFormat::kFp32) {
-    std::memcpy(row, values, dim * sizeof(float));
-    return true;
-  }
   const auto [minimum, maximum, finite] = FindExtremes(values, dim, prefetcher);
   if (!finite) return QuantizeEmbeddingRow(values, dim, rows.format, rows.fp8, row);
-  switch (rows.format) {
-    case EmbeddingFormat::kFp16:
-      for (int64_t next = 0; next < dim; next += kFloatLanes) {
-        const int64_t i = std::min(next, dim - kFloatLanes);
-        StoreFloats<Float16>(LoadBytes(df, values + i * sizeof(float)), row + i * sizeof(Float16));
-      }
-      return std::max(-minimum, maximum) < internal::kFloat16Overflow;
-    case EmbeddingFormat::kFp8:
-      if (std::max(-minimum, maximum) >= rows.fp8.overflow()) return false;
-      StoreCodes(values, dim, row,
-                 [fp8 = rows.fp8](Floats x) HWY_ATTR { return EncodeFp8(x, fp8); });
-      return true;
-    case EmbeddingFormat::kFp32:  // Copied above.
-    case EmbeddingFormat::kInt8:
-    case EmbeddingFormat::kInt4:
-    case EmbeddingFormat::kInt2:
-      break;
+  if (rows.format == EmbeddingFormat::kFp16) {
+    for (int64_t next = 0; next < dim; next += kFloatLanes) {
+      const int64_t i = std::min(next, dim - kFloatLanes);
+      StoreFloats<Float16>(LoadBytes(FloatTag(), values + i * sizeof(float)),
+                           row + i * sizeof(Float16));
+    }
+    return std::max(-minimum, maximum) < internal::kFloat16Overflow;
+  }
+  if (std::max(-minimum, maximum) >= rows.fp8.overflow()) return false;
+  StoreCodes(values, dim, row, [fp8 = rows.fp8](Floats x) HWY_ATTR { return EncodeFp8(x, fp8); });
+  return true;
+}
+
+// RowQuantizer for a batch of integer rows, one in each lane.
+struct RowQuantizers {
+  // Returns whether all fit.
+  HWY_INLINE bool Choose(Floats minimum, Floats maximum, int bits) {
+    const FloatTag d;
+    const Floats one = hn::Set(d, 1);
+    const auto rounded = [](Floats values, Float16* to) HWY_ATTR {
+      StoreFloats<Float16>(values, reinterpret_cast<std::byte*>(to));
+      return LoadFloats<Float16>(reinterpret_cast<const std::byte*>(to));
+    };
+    const Floats max_code = hn::Set(d, static_cast<float>((1 << bits) - 1));
+    const Floats bias = rounded(minimum, biases);
+    const Floats origin = bits == 8 ? minimum : bias;
+    const Floats range = hn::IfThenZeroElse(hn::Eq(maximum, origin), hn::Sub(maximum, origin));
+    Floats scale = rounded(hn::Div(range, max_code), scales);
+    if (bits != 8) scale = rounded(hn::IfThenElse(hn::Eq(scale, hn::Zero(d)), one, scale), scales);
+    hn::StoreU(origin, d, origins);
+    hn::StoreU(
+        bits == 8 ? hn::Div(max_code, hn::Add(range, hn::Set(d, 1e-8F))) : hn::Div(one, scale), d,
+        factors);
+    const Floats overflow = hn::Set(d, internal::kFloat16Overflow);
+    return hn::AllTrue(d, hn::And(hn::Lt(hn::Abs(minimum), overflow),
+                                  hn::Lt(hn::Sub(maximum, minimum), overflow)));
   }
 
+  Float16 scales[kFloatLanes];
+  Float16 biases[kFloatLanes];
+  float origins[kFloatLanes];
+  float factors[kFloatLanes];
+};
+
+// Quantizes up to kFloatLanes integer rows, each step for all of them before the next: within one
+// row, every step would wait for the last. Returns false, having written nothing, if one is
+// refused.
+bool QuantizeBatch(const QuantizeEmbeddingsArgs& args, int64_t first, int64_t count,
+                   std::byte* scratch, const Prefetcher& prefetcher) {
+  const FloatTag d;
+  const EmbeddingRows<std::byte> rows = args.rows;
+  const int64_t dim = rows.dim;
   const int bits = EmbeddingBits(rows.format);
-  const internal::RowQuantizer quantizer(minimum, maximum, bits);
-  StoreUnaligned(row, quantizer.scale);
-  StoreUnaligned(row + 2, quantizer.bias);
-  StoreCodes(values, dim, bits == 8 ? row + 4 : scratch, [&](Floats x) HWY_ATTR {
-    const Floats code =
-        hn::Mul(hn::Sub(x, hn::Set(df, quantizer.origin)), hn::Set(df, quantizer.factor));
-    // Adding 2^23 rounds to an integer, and leaves it in the lowest bits.
-    const Floats clamped = hn::Min(hn::Max(code, hn::Zero(df)), hn::Set(df, quantizer.max_code));
-    return hn::And(hn::BitCast(WordTag(), hn::Add(clamped, hn::Set(df, 0x1p23F))), Word(0xFF));
-  });
-  for (int width = bits; width < 8; width *= 2) JoinPairs(scratch, dim * bits / width / 2, width);
-  if (bits != 8) std::memcpy(row + 4, scratch, dim * bits / 8);
-  return quantizer.fits;
+  const InputTile values{args.values + first * args.value_row_stride, args.value_row_stride, 0};
+  float minima[kFloatLanes] = {};
+  float maxima[kFloatLanes] = {};
+  for (int64_t i = 0; i < count; ++i) {
+    const Extremes found = FindExtremes(values.at(i, 0), dim, prefetcher);
+    if (!found.finite) return false;
+    minima[i] = found.minimum;
+    maxima[i] = found.maximum;
+  }
+  RowQuantizers chosen;
+  if (!chosen.Choose(hn::LoadU(d, minima), hn::LoadU(d, maxima), bits)) return false;
+  const Floats max_code = hn::Set(d, static_cast<float>((1 << bits) - 1));
+  const OutputTile out{rows.data + first * rows.pitch, rows.pitch, 1};
+  for (int64_t i = 0; i < count; ++i) {
+    StoreUnaligned(out.at(i, 0), chosen.scales[i]);
+    StoreUnaligned(out.at(i, 2), chosen.biases[i]);
+    const Floats origin = hn::Set(d, chosen.origins[i]);
+    const Floats factor = hn::Set(d, chosen.factors[i]);
+    StoreCodes(
+        values.at(i, 0), dim, bits == 8 ? out.at(i, 4) : scratch + i * dim, [&](Floats x) HWY_ATTR {
+          const Floats code = hn::Mul(hn::Sub(x, origin), factor);
+          // Adding 2^23 rounds to an integer, and leaves it in the lowest bits.
+          const Floats clamped = hn::Min(hn::Max(code, hn::Zero(d)), max_code);
+          return hn::And(hn::BitCast(WordTag(), hn::Add(clamped, hn::Set(d, 0x1p23F))), Word(0xFF));
+        });
+  }
+  if (bits == 8) return true;
+  const int64_t bytes = dim * bits / 8;
+  for (int width = bits; width < 8; width *= 2)
+    JoinPairs(scratch, count * bytes * 4 / width, width);
+  MoveTile(out.From(0, 4), {scratch, bytes, 1}, {count, bytes}, 1, Stores::kCached);
+  return true;
 }
 
 static_assert(kVectorBytes <= kWidestVectorBytes);
 
 // Returns the first row in [first, end) that is refused, or rows.count. `scratch` has a byte for
-// each element of a row, and a vector more.
+// each element of a batch, and a vector more.
 int64_t QuantizeRows(const QuantizeEmbeddingsArgs& args, int64_t first, int64_t end,
                      std::byte* scratch) {
   const EmbeddingRows<std::byte> rows = args.rows;
   const int64_t row_bytes = rows.dim * sizeof(float);
   const Prefetcher prefetcher(args.value_row_stride == row_bytes ? (end - first) * row_bytes : 0);
-  for (int64_t i = first; i < end; ++i) {
+  const bool integers = EmbeddingHeaderBytes(rows.format) != 0;
+  int64_t i = first;
+  while (integers && rows.dim >= kFloatLanes && i < end) {
+    const int64_t count = std::min({kFloatLanes, end - i, CeilDiv(kBatchElements, rows.dim)});
+    if (!QuantizeBatch(args, i, count, scratch, prefetcher)) break;
+    i += count;
+  }
+  for (; i < end; ++i) {
     const std::byte* values = args.values + i * args.value_row_stride;
     std::byte* row = rows.data + i * rows.pitch;
-    const bool fits = rows.dim < kFloatLanes
-                          ? QuantizeEmbeddingRow(values, rows.dim, rows.format, rows.fp8, row)
-                          : QuantizeRow(rows, values, row, scratch, prefetcher);
-    if (!fits) return i;
+    if (rows.format == EmbeddingFormat::kFp32) {
+      std::memcpy(row, values, row_bytes);
+    } else if (integers || rows.dim < kFloatLanes
+                   ? !QuantizeEmbeddingRow(values, rows.dim, rows.format, rows.fp8, row)
+                   : !NarrowRow(rows, values, row, prefetcher)) {
+      return i;
+    }
   }
   return rows.count;
 }
@@ -180,7 +238,8 @@ void QuantizeEmbeddings(const QuantizeEmbeddingsArgs& args, const CpuTuning& tun
   const double bytes = static_cast<double>(count) * static_cast<double>(args.rows.dim) * 5;
   const int64_t share = CeilDiv(count, TaskCount(bytes, tuning.task_bytes, pool));
   std::vector<int64_t> refused(CeilDiv(count, share));
-  TaskScratch<std::byte> scratch(std::ssize(refused), args.rows.dim + kWidestVectorBytes);
+  TaskScratch<std::byte> scratch(std::ssize(refused),
+                                 kBatchElements + args.rows.dim + kWidestVectorBytes);
   pool.ParallelFor(std::ssize(refused), [&](int64_t task) {
     refused[task] = HWY_DYNAMIC_DISPATCH(QuantizeRows)(
         args, task * share, std::min(count, (task + 1) * share), scratch.of(task));

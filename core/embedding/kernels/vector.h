@@ -11,6 +11,10 @@
 
 namespace stridewise::cpu {
 
+// Integer rows are quantized in batches of about so many elements, which stay in the first-level
+// cache.
+inline constexpr int64_t kBatchElements = 2048;
+
 void QuantizeEmbeddings(const QuantizeEmbeddingsArgs& args, const CpuTuning& tuning,
                         ThreadPool& pool);
 void LookupEmbeddings(const LookupEmbeddingsArgs& args, const CpuTuning& tuning, ThreadPool& pool);

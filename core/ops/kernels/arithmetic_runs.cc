@@ -195,7 +195,10 @@ void ColumnSums(std::byte* totals, InputTile terms, TileShape shape) {
       for (int64_t row = band; row < end; ++row) {
         hn::Vec<decltype(d)> low;
         hn::Vec<decltype(d)> high;
-        LoadTerms<T>(d, terms.data + row * terms.row_stride + col * sizeof(T), low, high);
+        const std::byte* const from = terms.data + row * terms.row_stride + col * sizeof(T);
+        // A tile's rows are too short for the hardware's prefetcher.
+        if (col * sizeof(T) % kCacheLine == 0) PrefetchBeyond(from, kBandRows * terms.row_stride);
+        LoadTerms<T>(d, from, low, high);
         low_sum = hn::Add(low_sum, low);
         high_sum = hn::Add(high_sum, high);
       }
