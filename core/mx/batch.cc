@@ -275,7 +275,7 @@ absl::StatusOr<MxOperands> MxOperands::Requantizing(const MxTensor& rowwise,
 }
 
 bool RequantizesDirectly(const Context& context, const MxOptions& options, int64_t matrices) {
-  if (context.stream() == nullptr) return IsPlainMx(options);
+  if (context.stream() == nullptr && options.format().block.cols == kWholeExtent) return false;
   // The kernel measures only the matrices of its own call.
   const bool shares_amax = options.uses_amax() && !options.per_matrix;
   return !shares_amax || matrices <= int64_t{kMatricesPerCall};

@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "stridewise/core/ops/copy.h"
 #include "stridewise/core/ops/mx.h"
 #include "stridewise/proptest/generators.h"
 #include "stridewise/proptest/generators/block_formats.h"
@@ -46,6 +47,14 @@ struct Drawn {
   std::vector<Operand> buffers;
   std::vector<Bytes> before;
 };
+
+std::vector<double> Doubles(const Bytes& bytes, DType dtype) {
+  std::vector<double> values(bytes.size() / ElementSize(dtype));
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = model::FloatFormat::Of(dtype).Load(&bytes[i * ElementSize(dtype)]);
+  }
+  return values;
+}
 
 // For each matrix. NVFP4 passes over what is not finite.
 std::vector<double> Maxima(const BlockGrid& grid, const std::vector<double>& values,
@@ -90,11 +99,7 @@ absl::Status CheckQuantize(Source& source, const Context& context, BlockGrid gri
   const bool both = grid.rowwise() && source.OneIn(3);
   const Operand input = DrawOperand(source, "values", {grid.stack, grid.rows, grid.cols}, dtype);
   input.SetElements(DrawBlockValues(source, dtype, input.tensor.numel(), /*tame=*/false));
-  const Bytes bytes = input.Elements();
-  std::vector<double> values(input.tensor.numel());
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = model::FloatFormat::Of(dtype).Load(&bytes[i * ElementSize(dtype)]);
-  }
+  const std::vector<double> values = Doubles(input.Elements(), dtype);
   source.Reached("not finite",
                  !std::ranges::all_of(values, [](double x) { return std::isfinite(x); }));
   const Drawn out(source, grid, Repeats::kNever);
@@ -112,36 +117,67 @@ absl::Status CheckQuantize(Source& source, const Context& context, BlockGrid gri
 }
 
 // Every byte is random, padding included.
-absl::Status CheckDequantize(Source& source, const Context& context, const BlockGrid& grid,
-                             DType dtype) {
-  const Drawn in(source, grid, Repeats::kAllowed);
+Drawn DrawInput(Source& source, const BlockGrid& grid) {
+  Drawn in(source, grid, Repeats::kAllowed);
   const Operand& floats = in.buffers.back();
   if (floats.tensor.dtype() == DType::kFloat32 && source.Bool()) {
     floats.SetElements(DrawBlockValues(source, DType::kFloat32, floats.tensor.numel(), true));
   }
+  return in;
+}
+
+// The values that `in` stands for, as elements of `dtype`.
+Bytes Dequantized(const Drawn& in, DType dtype) {
+  const BlockGrid& grid = in.grid;
   const Bytes data = in.buffers[0].Elements();
   const Bytes scales = in.buffers[1].Elements();
-  const Bytes last = floats.Elements();
+  const Bytes last = in.buffers.back().Elements();
   const int64_t size = ElementSize(grid.format.scale_type);
-  const Operand values =
-      DrawOperand(source, "values", {grid.stack, grid.rows, grid.cols}, dtype, Repeats::kNever);
-  Bytes wanted(values.tensor.numel() * ElementSize(dtype));
+  Bytes values(grid.stack * grid.rows * grid.cols * ElementSize(dtype));
   grid.ForEachBlock([&](const std::vector<int64_t>& indices, int64_t scale, int64_t matrix) {
     uint32_t bits = 0;
     std::memcpy(&bits, &scales[scale * size], size);
     const double of_tensor = in.buffers.size() == 3 ? model::kFloat32.Load(&last[matrix * 4]) : 1;
     for (const int64_t i : indices) {
       model::FloatFormat::Of(dtype).Store(
-          &wanted[i * ElementSize(dtype)],
+          &values[i * ElementSize(dtype)],
           model::DequantizeElement(grid.format, grid.Code(data, i), bits, of_tensor));
     }
   });
+  return values;
+}
+
+absl::Status CheckRequantize(Source& source, const Context& context, const Drawn& in,
+                             const MxOptions& options) {
+  source.Reached("requantized");
+  BlockGrid grid = in.grid;
+  grid.direction = MxDirection::kColumnwise;
+  grid.layout = DrawScaleLayout(source, grid.format);
+  source.Log("requantize_mx(", grid.layout, ")");
+  SW_ASSIGN_OR_RETURN(const MxTensor result,
+                      RequantizeMx(context, in.mx(), options, grid.direction, grid.layout));
+  const Drawn out(source, grid, Repeats::kNever);
+  const Tensor parts[] = {result.data, result.scales, result.tensor_scale.value_or(result.data)};
+  for (size_t i = 0; i < out.buffers.size(); ++i) {
+    SW_RETURN_IF_ERROR(Copy(ReferenceContext(), out.buffers[i].tensor, parts[i]));
+  }
+  return CheckQuantized(out, Doubles(Dequantized(in, DType::kFloat32), DType::kFloat32),
+                        DType::kFloat32, options);
+}
+
+absl::Status CheckDequantize(Source& source, const Context& context, const BlockGrid& grid,
+                             DType dtype, const MxOptions& options) {
+  const Drawn in = DrawInput(source, grid);
+  const Operand values =
+      DrawOperand(source, "values", {grid.stack, grid.rows, grid.cols}, dtype, Repeats::kNever);
+  const Bytes wanted = Dequantized(in, dtype);
   const Bytes before = values.Snapshot();
   source.Log("dequantize_mx");
   SW_RETURN_IF_ERROR(DequantizeMxInto(context, values.tensor, in.mx()));
   SW_RETURN_IF_ERROR(values.CheckElements(wanted), "values");
   SW_CLAIM(values.GapsMatch(before));
-  return absl::OkStatus();
+  return grid.rowwise() && source.Bool() ? CheckRequantize(source, context, in, options)
+                                         : absl::OkStatus();
 }
 
 absl::Status BlockFormatsFollowModel(Source& source) {
@@ -166,13 +202,13 @@ absl::Status BlockFormatsFollowModel(Source& source) {
   source.Reached("tall", grid.rows > 256);
   source.Reached("search", options.rounding == MxRounding::kSearch);
   const DType dtype = source.Pick({DType::kBFloat16, DType::kFloat32, DType::kFloat16});
-  return dequantize ? CheckDequantize(source, context, grid, dtype)
+  return dequantize ? CheckDequantize(source, context, grid, dtype, options)
                     : CheckQuantize(source, context, grid, dtype, options);
 }
 
 }  // namespace
 
-SW_PROPERTY(BlockFormatsFollowModel, "both ways", "wide", "tall", "search", "not finite", "empty",
-            "permuted", "gaps", "negative stride", "stride 0", "misaligned");
+SW_PROPERTY(BlockFormatsFollowModel, "both ways", "requantized", "wide", "tall", "search",
+            "not finite", "empty", "permuted", "gaps", "negative stride", "stride 0", "misaligned");
 
 }  // namespace stridewise::proptest

@@ -35,6 +35,7 @@ sw_library(
         "kernels.cc",
         "matrices.cc",
         "reference.cc",
+        "requantize_blocks.cc",
         "rows.cc",
         "turned.cc",
     ],
@@ -46,6 +47,7 @@ sw_library(
         "matrices.h",
         "maxima-inl.h",
         "reference.h",
+        "requantize_blocks.h",
         "rows.h",
         "runs.h",
         "strips.h",
@@ -77,6 +79,7 @@ sw_library(
         "//core/kernel:thread_pool",
         "//core/numeric",
         "//core/numeric:scale_rules",
+        "@abseil-cpp//absl/status",
         "@highway//:hwy",
     ],
 )

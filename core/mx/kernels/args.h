@@ -105,7 +105,7 @@ struct DequantizeMxMatricesArgs {
 
 // Quantizes columnwise the float32 values that the rowwise form of each matrix stands for, in the
 // same format. There are no `values`. Unless the options give it, each `amax` starts at 0 and is
-// measured first. On the host, the format must be MX without a search.
+// measured first. On the host, no block may span a whole dimension.
 struct RequantizeMxMatricesArgs {
   using Matrix = MxMatrix<const std::byte, std::byte>;
 

@@ -9,6 +9,7 @@
 #include "stridewise/core/mx/kernels/matrices.h"
 #include "stridewise/core/mx/kernels/reach.h"
 #include "stridewise/core/mx/kernels/reference.h"
+#include "stridewise/core/mx/kernels/requantize_blocks.h"
 #include "stridewise/core/mx/kernels/rows.h"
 #include "stridewise/core/mx/kernels/turned.h"
 
@@ -82,6 +83,13 @@ void QuantizeMatrices(const QuantizeMxMatricesArgs& args, const CpuTuning& tunin
   quantize(args, tuning, pool);
 }
 
+absl::Status RequantizeMatrices(const RequantizeMxMatricesArgs& args, const CpuTuning& tuning,
+                                ThreadPool& pool) {
+  if (!IsPlainMx(args.options)) return cpu::RequantizeBlocks(args, tuning, pool);
+  cpu::RequantizeMxMatrices(args, tuning, pool);
+  return absl::OkStatus();
+}
+
 void DequantizeMatrices(const DequantizeMxMatricesArgs& args, const CpuTuning& tuning,
                         ThreadPool& pool) {
   (IsMx(args.format) ? cpu::DequantizeMxMatrices : cpu::DequantizeBlocks)(args, tuning, pool);
@@ -105,8 +113,7 @@ constinit const Kernel<LargestMagnitudesArgs> kLargestMagnitudesKernel = {
     "largest_magnitudes", reference::LargestMagnitudes, NeverFails<cpu::LargestMagnitudes>,
     ListMatrices};
 constinit const Kernel<RequantizeMxMatricesArgs> kRequantizeMxMatricesKernel = {
-    "requantize_mx_matrices", reference::RequantizeMxMatrices,
-    NeverFails<cpu::RequantizeMxMatrices>, ListMatrices};
+    "requantize_mx_matrices", reference::RequantizeMxMatrices, RequantizeMatrices, ListMatrices};
 constinit const Kernel<RaggedMxArgs> kRaggedMxKernel = {.name = "ragged_mx",
                                                         .check = RequirePlainMx};
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <numeric>
 #include <random>
@@ -207,6 +208,35 @@ TEST(MxKernels, RequantizesAsThroughFloat32) {
                                           options, MxDirection::kColumnwise));
     EXPECT_TRUE(StorageBytes(got[0]) == StorageBytes(wanted.data));
     EXPECT_TRUE(StorageBytes(got[1]) == StorageBytes(wanted.scales));
+  }
+}
+
+TEST(MxKernels, RequantizesOtherFormatsAcrossParts) {
+  std::vector<float> floats(2 * 150 * 608);
+  for (size_t i = 0; i < floats.size(); ++i) floats[i] = std::sin(i * 0.37F) * (i % 1013);
+  const Tensor values = Ok(FromValues<float>(TestContext(), {2, 150, 608}, floats));
+  MxOptions each = MxOptions::For(kNvFp4Divided);
+  each.per_matrix = true;
+  MxOptions given = MxOptions::For(kNvFp4);
+  given.amax = 300;
+  for (const MxOptions& options :
+       {MxOptions::For(kNvFp4), each, given, MxOptions{MxElement::kE2M1, MxRounding::kSearch},
+        MxOptions::For(Fp8Format(kBlock1x128)), MxOptions::For(Fp8Format(kBlock128x128))}) {
+    SCOPED_TRACE(*BlockFormatName(options.format()));
+    const MxScaleLayout layout =
+        options.format().microscaled() ? MxScaleLayout::kSwizzled : MxScaleLayout::kCompact;
+    const MxTensor mx =
+        Ok(QuantizeMx(TestContext(), values, options, MxDirection::kRowwise, layout));
+    const auto parts = [](const MxTensor& form) {
+      return std::vector{form.data, form.scales, form.tensor_scale.value_or(form.scales)};
+    };
+    const std::vector<Tensor> got = ExpectMatchesReference([&](const Context& context) {
+      return parts(Ok(RequantizeMx(context, mx, options, MxDirection::kColumnwise, layout)));
+    });
+    const std::vector<Tensor> wanted =
+        parts(Ok(QuantizeMx(TestContext(), Ok(DequantizeMx(TestContext(), mx)), options,
+                            MxDirection::kColumnwise, layout)));
+    for (int i = 0; i < 3; ++i) EXPECT_TRUE(StorageBytes(got[i]) == StorageBytes(wanted[i])) << i;
   }
 }
 

@@ -178,9 +178,11 @@ void DequantizeMxMatrices(const DequantizeMxMatricesArgs& args) {
 }
 
 void RequantizeMxMatrices(const RequantizeMxMatricesArgs& args) {
-  for (QuantizeMxMatricesArgs::Matrix matrix : std::span(args.matrices, args.count)) {
-    std::vector<float> floats(matrix.rows * matrix.cols);
-    auto* values = reinterpret_cast<std::byte*>(floats.data());
+  std::vector<QuantizeMxMatricesArgs::Matrix> decoded(args.matrices, args.matrices + args.count);
+  std::vector<std::vector<float>> floats;
+  for (auto& matrix : decoded) {
+    auto* values =
+        reinterpret_cast<std::byte*>(floats.emplace_back(matrix.rows * matrix.cols).data());
     matrix.values = values;
     matrix.col_stride = sizeof(float);
     matrix.row_stride = matrix.cols * matrix.col_stride;
@@ -191,11 +193,14 @@ void RequantizeMxMatrices(const RequantizeMxMatricesArgs& args) {
         values,
         matrix.row_stride,
         matrix.col_stride,
-        {in.codes, in.row_stride, in.col_stride, in.scales, in.scale_map},
+        {in.codes, in.row_stride, in.col_stride, in.scales, in.scale_map, in.tensor_scale},
         {}};
     DequantizeMxMatrices({&first, 1, DType::kFloat32, args.options.format()});
-    QuantizeMxMatrices({&matrix, 1, DType::kFloat32, args.options});
   }
+  if (args.options.uses_amax() && args.options.amax == 0) {
+    LargestMagnitudes({decoded.data(), args.count, DType::kFloat32, /*finite_only=*/true});
+  }
+  QuantizeMxMatrices({decoded.data(), args.count, DType::kFloat32, args.options});
 }
 
 void LargestMagnitudes(const LargestMagnitudesArgs& args) {

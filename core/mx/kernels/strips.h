@@ -82,6 +82,19 @@ PackedRows<Byte, 1> CodesOf(const MxMatrixBytes<Byte>& mx, const Rectangle& stri
           1};
 }
 
+// The part of a form that starts at element (row, col), which must start a tile of swizzled scales.
+// Only the first part has the tensor scale, so that it is written once.
+inline MxMatrixBytes<std::byte> PartOf(MxMatrixBytes<std::byte> form, const BlockFormat& format,
+                                       MxDirection direction, int64_t row, int64_t col) {
+  if (form.codes == nullptr) return form;
+  form.codes += row * form.row_stride + col / format.elements_per_byte() * form.col_stride;
+  const bool rowwise = direction == MxDirection::kRowwise;
+  form.scales += form.scale_map.Offset((rowwise ? row : col) / format.block.rows,
+                                       (rowwise ? col : row) / format.block.cols);
+  if (row != 0 || col != 0) form.tensor_scale = nullptr;
+  return form;
+}
+
 // Whether no operand of the matrix needs staging.
 template <typename Matrix>
 bool HasPackedRows(const Matrix& matrix, DType dtype) {

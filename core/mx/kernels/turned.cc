@@ -28,17 +28,6 @@ struct alignas(64) Scratch {
   std::byte columnwise[kPart.cols * kPitch];
 };
 
-// The part of a form that starts at element (row, col).
-Form PartOf(Form form, const BlockFormat& format, MxDirection direction, int64_t row, int64_t col) {
-  if (form.codes == nullptr) return form;
-  form.codes += row * form.row_stride + col / format.elements_per_byte() * form.col_stride;
-  const bool rowwise = direction == MxDirection::kRowwise;
-  form.scales += form.scale_map.Offset((rowwise ? row : col) / format.block.rows,
-                                       (rowwise ? col : row) / format.block.cols);
-  if (row != 0 || col != 0) form.tensor_scale = nullptr;
-  return form;
-}
-
 // A turned form keeps its scales, since their map counts lines and blocks in either direction.
 Form WithCodesIn(std::byte* buffer, const Form& form) {
   if (form.codes == nullptr) return form;
