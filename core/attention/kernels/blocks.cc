@@ -30,6 +30,13 @@ MatmulInput MatrixFrom(const AttentionInput& input, int64_t batch, int64_t head,
 
 int64_t ColsFrom(int64_t col, int64_t cols) { return std::min(kPanelCols, cols - col); }
 
+void PackPanel(bool paired, const MatmulInput& matrix, int64_t row, int64_t col, TileShape shape,
+               float* panel) {
+  Lookahead none;
+  if (paired) return PackPairedSquare(matrix, row, col, shape, panel, none);
+  PackSquare(matrix, row, col, shape, panel, kPanelCols, none);
+}
+
 }  // namespace
 
 Strip::Strip(const AttentionProblem& problem, KeyHead head, int64_t index)
@@ -80,14 +87,13 @@ void Strip::Store(const AttentionOutput& output, int64_t cols, const float* squa
 void RunMatrix::DecodeForDots(const KeyRun& run) const {
   const MatmulInput transposed =
       MatrixFrom(input_, run.head.batch, run.head.index, run.first).Transposed();
-  Lookahead none;
   for (int64_t square = 0; square < run.squares(); ++square) {
     float* const panel = floats_ + square * cols_ * kPanelCols;
     for (int64_t col = 0; col < cols_; col += kPanelCols) {
-      PackSquare(transposed, col, square * kPanelCols, {ColsFrom(col, cols_), run.CountIn(square)},
-                 panel + col * kPanelCols, kPanelCols, none);
+      PackPanel(paired_, transposed, col, square * kPanelCols,
+                {ColsFrom(col, cols_), run.CountIn(square)},
+                panel + (paired_ ? col / 2 : col) * kPanelCols);
     }
-    if (paired_) PairRight(panel, cols_);
   }
 }
 
@@ -111,13 +117,11 @@ void RunMatrix::Dots(const KeyRun& seen, const float* strip, int64_t rows, float
 // For each square of keys, the squares across its columns.
 void RunMatrix::DecodeForSums(const KeyRun& run) const {
   const MatmulInput matrix = MatrixFrom(input_, run.head.batch, run.head.index, run.first);
-  Lookahead none;
   float* panel = floats_;
   for (int64_t square = 0; square < run.squares(); ++square) {
     for (int64_t col = 0; col < cols_; col += kPanelCols, panel += kSquareFloats) {
-      PackSquare(matrix, square * kPanelCols, col, {run.CountIn(square), ColsFrom(col, cols_)},
-                 panel, kPanelCols, none);
-      if (paired_) PairRight(panel, run.CountIn(square));
+      PackPanel(paired_, matrix, square * kPanelCols, col,
+                {run.CountIn(square), ColsFrom(col, cols_)}, panel);
     }
   }
 }

@@ -26,8 +26,8 @@
 
 // A task computes one block of a result, whose sums stay in the second-level cache. For each slab
 // of the depth it decodes its rows of `a`, which stay there too. It then decodes `b` a panel at a
-// time into the first-level cache, and passes all those rows over it. With few rows, one slab is
-// the whole depth, so weights stream from memory once and their floats never leave the core.
+// time into the first-level cache, and passes all those rows over it. With few rows a slab is
+// very deep, so weights stream from memory once and their floats never leave the core.
 
 namespace stridewise::cpu {
 namespace {
@@ -38,6 +38,8 @@ constexpr int64_t kMaxBlockRows = 256;
 constexpr int64_t kMaxBlockCols = 4096;
 constexpr int64_t kMaxSums = int64_t{128} << 10;
 constexpr int64_t kMaxSlabElements = int64_t{64} << 10;
+// A strip of `b`, and the next that is being fetched, share the second-level cache.
+constexpr int64_t kMaxStripBytes = int64_t{256} << 10;
 constexpr int64_t kMaxPanelDepth = 2 * kPackSide;
 constexpr int64_t kSlabMultiple = kFineBlocking.carry_terms;
 static_assert(kSlabMultiple % kMaxPanelDepth == 0 &&
@@ -147,7 +149,11 @@ Reading ReadingFor(const MatmulProduct& p, bool paired) {
 // Makes at least `blocks` blocks if the sizes allow.
 Plan MakePlan(MatmulProduct p, int64_t blocks, bool bf16_dot, DType result) {
   // Vectors run along the rows of the result, so a narrow one is better computed transposed.
-  const bool transposed = p.cols < kPanelCols && p.rows > p.cols;
+  // A small one must save half of its vectors, to repay the transposing.
+  const auto vectors = [](int64_t rows, int64_t cols) { return rows * CeilDiv(cols, 16); };
+  const bool transposed =
+      p.cols < kPanelCols &&
+      (p.rows >= kPanelCols || 2 * vectors(p.cols, p.rows) <= vectors(p.rows, p.cols));
   if (transposed) {
     p = {p.cols,           p.rows, p.depth,          p.b.Transposed(),
          p.a.Transposed(), p.out,  p.out_col_stride, p.out_row_stride};
@@ -168,10 +174,13 @@ Plan MakePlan(MatmulProduct p, int64_t blocks, bool bf16_dot, DType result) {
   const OuterScales outer_scales(p);
   const bool paired = bf16_dot && FitsBf16(p.a) && FitsBf16(p.b);
   const Reading reading = ReadingFor(p, paired);
-  const int64_t deepest = reading == Reading::kLongRows ? kSlabMultiple
-                          : ColumnMajor(p.b) || block.rows > 32
-                              ? kMaxSlabElements / block.rows / kSlabMultiple * kSlabMultiple
-                              : panel_depth;
+  int64_t deepest = reading == Reading::kLongRows ? kSlabMultiple
+                    : ColumnMajor(p.b) || block.rows > 32
+                        ? kMaxSlabElements / block.rows / kSlabMultiple * kSlabMultiple
+                        : panel_depth;
+  if (reading == Reading::kColumns) {
+    deepest = std::min(deepest, kMaxStripBytes / kPanelCols / ElementSize(p.b.dtype));
+  }
   const int64_t slab_depth = RoundUp(std::clamp<int64_t>(p.depth, 1, deepest), kPackSide);
   return {p,     outer_scales, transposed, paired, reading, BlockingFor(result),
           block, slab_depth,   panel_depth};

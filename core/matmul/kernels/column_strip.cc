@@ -68,6 +68,17 @@ int64_t ColumnStrip::MultiplyNext(PanelProduct product, float* panel, Lookahead&
   return product.depth;
 }
 
+// Those of the same rows in the next strip, which may not exist.
+void ColumnStrip::FetchNextScales() const {
+  if (cols_ < kPanelCols || BlockOf(input_).cols > 1) return;
+  const auto scales = reinterpret_cast<uintptr_t>(input_.scales);
+  for (int64_t col = col_ + kPanelCols; col < col_ + 2 * kPanelCols; ++col) {
+    const uintptr_t address = scales + input_.scale_map.Offset(col, first_block_);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, /*second level*/ 2);
+  }
+}
+
 bool ColumnStrip::LoadFactors() {
   first_block_ += kBlocks;
   const int64_t rows = std::min(end_, (first_block_ + kBlocks) << block_shift_) - row_;
@@ -78,6 +89,7 @@ bool ColumnStrip::LoadFactors() {
   } else {
     LoadMultipliers({nullptr, 0, 0, input_.scales, input_.scale_map, input_.tensor_scale},
                     input_.format, input_.blocks, blocks, factors_);
+    FetchNextScales();
     // The last factor of a row fills it: a block may be as wide as the strip, or the strip narrow.
     const int64_t given = blocks.shape.cols;
     for (int64_t block = blocks.shape.rows - 1; given < kPanelCols && block >= 0; --block) {

@@ -34,6 +34,7 @@ class ColumnStrip {
   static constexpr int64_t kBlocks = kMaxBlocksAtOnce / kPanelCols;
 
   bool LoadFactors();
+  void FetchNextScales() const;
 
   alignas(64) float factors_[kMaxBlocksAtOnce];  // A row for each block, from `first_block_` on.
   const MatmulInput& input_;

@@ -9,6 +9,7 @@
 
 #include "stridewise/core/cpu/move.h"
 #include "stridewise/core/cpu/simd_targets.h"
+#include "stridewise/core/matmul/kernels/panel.h"
 #include "stridewise/core/mx/kernels/scales.h"
 
 #include "hwy/foreach_target.h"
@@ -116,6 +117,7 @@ void TransposeColumns(InputTile source, int64_t rows, std::byte* buffer) {
 }
 
 // `source` with contiguous rows of `width` elements, zero padded. Copies to `buffer` if need be.
+// Whole columns of floats are left to TurnWords.
 HWY_INLINE InputTile Straighten(InputTile source, TileShape shape, int64_t width, int64_t size,
                                 std::byte* buffer) {
   if (source.col_stride == size && shape.cols == width) return source;
@@ -123,7 +125,6 @@ HWY_INLINE InputTile Straighten(InputTile source, TileShape shape, int64_t width
     auto transpose = &TransposeColumns<hn::ScalableTag<uint8_t>>;
     if (shape.rows < kPackSide) transpose = &TransposeColumns<hn::CappedTag<uint8_t, 32>>;
     if (size == 2) transpose = &TransposeColumns<hn::ScalableTag<uint16_t>>;
-    if (size == 4) transpose = &TransposeColumns<hn::ScalableTag<uint32_t>>;
     transpose(source, shape.rows, buffer);
   } else {
     if (shape.cols < width) std::memset(buffer, 0, shape.rows * width * size);
@@ -268,11 +269,62 @@ void ScaleSquareImpl(const MatmulInput& input, int64_t row, int64_t col, TileSha
                                                          blocks.shape.cols, block);
 }
 
+// For kPackSide packed columns of 32-bit words. kFloatLanes divides `rows`.
+void TurnWords(InputTile source, int64_t rows, float* packed, int64_t stride, Lookahead& ahead) {
+  for (int64_t col = 0; col < kPackSide; col += kFloatLanes) {
+    for (int64_t row = 0; row < rows; row += kFloatLanes) {
+      hn::Vec<WordTag> words[kFloatLanes];
+      HWY_UNROLL(16)
+      for (int i = 0; i < kFloatLanes; ++i)
+        words[i] = LoadBytes(WordTag(), source.at(row, col + i));
+      TransposeWords(WordTag(), words);
+      HWY_UNROLL(16)
+      for (int i = 0; i < kFloatLanes; ++i) {
+        hn::StoreU(hn::BitCast(FloatTag(), words[i]), FloatTag(),
+                   packed + (row + i) * stride + col);
+      }
+    }
+    for (int64_t step = col * kPackSteps / kPackSide;
+         step < (col + kFloatLanes) * kPackSteps / kPackSide; ++step)
+      ahead.Step();
+  }
+}
+
+// Returns false, having written nothing, unless the square is bfloat16 that needs only moving.
+bool PairDirectly(const MatmulInput& input, int64_t row, int64_t col, TileShape shape, float* panel,
+                  Lookahead& ahead) {
+  constexpr int64_t kSize = sizeof(BFloat16);
+  if (input.dtype != DType::kBFloat16 || shape.cols < kPackSide || !HWY_IS_LITTLE_ENDIAN)
+    return false;
+  const InputTile source{input.Address(row, col), input.row_stride, input.col_stride};
+  if (source.row_stride == kSize && shape.rows % (2 * kFloatLanes) == 0) {
+    TurnWords({source.data, 2 * kSize, source.col_stride}, shape.rows / 2, panel, kPackSide, ahead);
+    return true;
+  }
+  if (source.col_stride != kSize) return false;
+  const HalfTag d;
+  for (int64_t k = 0; k < shape.rows; k += 2, panel += kPackSide) {
+    if (k % (kPackSide / kPackSteps) == 0) ahead.Step();
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kPackSide; i += kHalfLanes) {
+      const Halves even = LoadBytes(d, source.at(k, i));
+      const Halves odd = k + 1 < shape.rows ? LoadBytes(d, source.at(k + 1, i)) : hn::Zero(d);
+      auto* const to = reinterpret_cast<std::byte*>(panel + i);
+      StoreBytes(hn::InterleaveWholeLower(d, even, odd), to);
+      StoreBytes(hn::InterleaveWholeUpper(d, even, odd), to + kVectorBytes);
+    }
+  }
+  return true;
+}
+
 void PackSquareImpl(const MatmulInput& input, int64_t row, int64_t col, TileShape shape,
                     float* packed, int64_t stride, Lookahead& ahead) {
   alignas(kCacheLine) std::byte buffer[kSquareElements * sizeof(float)];
   const int64_t size = ElementSize(input.dtype);
   const InputTile source{input.Address(row, col), input.row_stride, input.col_stride};
+  if (size == sizeof(float) && source.row_stride == size && shape.cols == kPackSide &&
+      shape.rows % kFloatLanes == 0)
+    return TurnWords(source, shape.rows, packed, stride, ahead);
   ahead.Step();
   const InputTile elements = input.paired() ? WidenPairs(source, shape, input.pairs, buffer)
                                             : Straighten(source, shape, kPackSide, size, buffer);
@@ -308,6 +360,14 @@ namespace stridewise::cpu {
 
 HWY_EXPORT(PackSquareImpl);
 HWY_EXPORT(ScaleSquareImpl);
+HWY_EXPORT(PairDirectly);
+
+void PackPairedSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape,
+                      float* panel, Lookahead& ahead) {
+  if (HWY_DYNAMIC_DISPATCH(PairDirectly)(input, row, col, shape, panel, ahead)) return;
+  PackSquare(input, row, col, shape, panel, kPanelCols, ahead);
+  PairRight(panel, shape.rows);
+}
 
 void ScaleSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape, float* packed,
                  int64_t stride) {

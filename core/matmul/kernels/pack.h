@@ -20,6 +20,10 @@ inline constexpr int64_t kPackSteps = 8;
 void PackSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape, float* packed,
                 int64_t stride, Lookahead& ahead);
 
+// PackSquare into a panel, and then PairRight. The panel needs room for the square as floats.
+void PackPairedSquare(const MatmulInput& input, int64_t row, int64_t col, TileShape shape,
+                      float* panel, Lookahead& ahead);
+
 // Whether the scales are MX's, which decoding applies as it goes. Any others are left to
 // ScaleSquare, which multiplies a packed square of unscaled elements by them.
 inline bool HasMxScales(const MatmulInput& input) {

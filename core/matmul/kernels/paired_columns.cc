@@ -270,13 +270,21 @@ void MultiplyFused(const PanelProduct& product, const PairedColumns& b, float* /
 template <typename Words>
 void MultiplyThroughPanel(const PanelProduct& product, const PairedColumns& b, float* panel,
                           Lookahead& ahead) {
-  const auto store = [&](int64_t k, int v, Floats right) HWY_ATTR {
-    hn::StoreU(right, FloatTag(), panel + k * kPanelCols + v * kFloatLanes);
-  };
-  ForEachPair<Words>(product, b, ahead, store, [] {});
+  if constexpr (Words::kPairs == 1) {
+    for (int64_t k = 0; k < product.depth; k += 2 * kFloatLanes) {
+      TurnLines<typename Words::Lane>(b.first + 2 * k, b.input.col_stride, product.cols,
+                                      2 * (product.depth - k), panel + k / 2 * kPanelCols);
+    }
+  } else {
+    const auto store = [&](int64_t k, int v, Floats right) HWY_ATTR {
+      hn::StoreU(right, FloatTag(), panel + k * kPanelCols + v * kFloatLanes);
+    };
+    Lookahead none;
+    ForEachPair<Words>(product, b, none, store, [] {});
+  }
   PanelProduct packed = product;
   packed.b = panel;
-  MultiplyPairedPanel(packed);
+  MultiplyPairedPanelFetching(packed, ahead, product.depth / (2 * Words::kPairs));
 }
 
 template <typename Words>

@@ -1,9 +1,12 @@
 #include "stridewise/core/matmul/kernels/panel.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
+#include "stridewise/core/base/checked_int.h"
 #include "stridewise/core/matmul/kernels/dot_targets.h"
 
 #include "hwy/foreach_target.h"
@@ -22,9 +25,18 @@ constexpr int64_t kLanes = kFloatLanes;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = kLanes == 16 || bool{HWY_ARCH_ARM_A64} ? 4 : 2;
 
-// These two give the vector of a panel that starts at (k, col).
+struct FetchingPanel {
+  const float* floats;
+  Lookahead* ahead;
+  int64_t pause_mask;  // It fetches at the steps that have none of these bits.
+};
+
+// These give the vector of a panel that starts at (k, col).
 HWY_INLINE Floats LoadRight(const float* panel, int64_t k, int64_t col) {
   return hn::LoadU(FloatTag(), panel + k * kPanelCols + col);
+}
+HWY_INLINE Floats LoadRight(const FetchingPanel& panel, int64_t k, int64_t col) {
+  return LoadRight(panel.floats, k, col);
 }
 [[maybe_unused]] HWY_INLINE Floats LoadRight(const Float16Panel& panel, int64_t k, int64_t col) {
   const auto* from = reinterpret_cast<const std::byte*>(panel.float16 + k * kPanelCols + col);
@@ -57,6 +69,9 @@ void MultiplyTile(const PanelProduct& product, const Panel b, int64_t row, int64
     do {
       // Keeps the compiler from working out the one pointer from the other in every step.
       asm("" : "+r"(upper), "+r"(lower));
+      if constexpr (std::is_same_v<Panel, FetchingPanel>) {
+        if ((k & b.pause_mask) == 0) b.ahead->FetchLines();
+      }
       Floats right[kVectors];
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v) right[v] = LoadRight(b, k, col + v * kLanes);
@@ -83,13 +98,13 @@ void MultiplyTile(const PanelProduct& product, const Panel b, int64_t row, int64
   }
 }
 
-template <bool kPaired, typename Panel>
+template <bool kPaired, typename Panel, int kVectors = kTileVectors>
 void MultiplyTiles(const PanelProduct& product, Panel b) {
   constexpr decltype(&MultiplyTile<Panel, kPaired, 1>) kByRows[kTileRows] = {
-      &MultiplyTile<Panel, kPaired, 1>, &MultiplyTile<Panel, kPaired, 2>,
-      &MultiplyTile<Panel, kPaired, 3>, &MultiplyTile<Panel, kPaired, 4>,
-      &MultiplyTile<Panel, kPaired, 5>, &MultiplyTile<Panel, kPaired, 6>};
-  if (product.rows <= 2) {
+      &MultiplyTile<Panel, kPaired, 1, kVectors>, &MultiplyTile<Panel, kPaired, 2, kVectors>,
+      &MultiplyTile<Panel, kPaired, 3, kVectors>, &MultiplyTile<Panel, kPaired, 4, kVectors>,
+      &MultiplyTile<Panel, kPaired, 5, kVectors>, &MultiplyTile<Panel, kPaired, 6, kVectors>};
+  if (product.rows <= 2 && kVectors == kTileVectors) {
     // Eight sums, each of which waits for its last term, keep the multipliers busy.
     constexpr int kWide = std::min<int>(8, kPanelCols / kLanes);
     const auto tile = product.rows == 1 ? &MultiplyTile<Panel, kPaired, 1, kWide>
@@ -99,7 +114,7 @@ void MultiplyTiles(const PanelProduct& product, Panel b) {
       tile(product, b, 0, col);
     return;
   }
-  for (int64_t col = 0; col < product.cols; col += kTileVectors * kLanes) {
+  for (int64_t col = 0; col < product.cols; col += kVectors * kLanes) {
     for (int64_t row = 0; row < product.rows;) {
       // The last two tiles share their rows evenly: a tile of one row waits on its own sums.
       const int64_t left = product.rows - row;
@@ -112,8 +127,14 @@ void MultiplyTiles(const PanelProduct& product, Panel b) {
 
 void MultiplyPanelImpl(const PanelProduct& product) { MultiplyTiles<false>(product, product.b); }
 
-void MultiplyPairedPanelImpl(const PanelProduct& product) {
-  MultiplyTiles<true>(product, product.b);
+void MultiplyPairedPanelImpl(const PanelProduct& product, Lookahead& ahead, int64_t fetches) {
+  if constexpr (HWY_NATIVE_DOT_BF16) {
+    if (product.cols <= kLanes) return MultiplyTiles<true, const float*, 1>(product, product.b);
+  }
+  const int64_t steps = CeilDiv(product.rows, kTileRows) * CeilDiv(product.depth, 2);
+  const auto pause = static_cast<int64_t>(
+      std::bit_floor<uint64_t>(std::max<int64_t>(steps / std::max<int64_t>(fetches, 1), 1)));
+  MultiplyTiles<true>(product, FetchingPanel{product.b, &ahead, pause - 1});
 }
 
 bool HasFloat16PanelsImpl() { return kConvertsInHardware<Float16>; }
@@ -176,7 +197,12 @@ void MultiplyPanel(const PanelProduct& product) {
 }
 
 void MultiplyPairedPanel(const PanelProduct& product) {
-  HWY_DYNAMIC_DISPATCH(MultiplyPairedPanelImpl)(product);
+  Lookahead none;
+  MultiplyPairedPanelFetching(product, none, 0);
+}
+
+void MultiplyPairedPanelFetching(const PanelProduct& product, Lookahead& ahead, int64_t fetches) {
+  HWY_DYNAMIC_DISPATCH(MultiplyPairedPanelImpl)(product, ahead, fetches);
 }
 
 bool HasFloat16Panels() { return HWY_DYNAMIC_DISPATCH(HasFloat16PanelsImpl)(); }

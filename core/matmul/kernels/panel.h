@@ -8,6 +8,8 @@
 
 #include <cstdint>
 
+#include "stridewise/core/matmul/kernels/lookahead.h"
+
 namespace stridewise::cpu {
 
 inline constexpr int64_t kPanelCols = 64;
@@ -53,6 +55,10 @@ void PairRight(float* b, int64_t depth);
 // MultiplyPanel for paired operands. `depth` still counts elements, and chunks are always the
 // deepest: so many equal products of bfloat16 add up exactly.
 void MultiplyPairedPanel(const PanelProduct& product);
+
+// The same, with about `fetches` calls of ahead.FetchLines() spread over its length. In a burst,
+// the processor would drop most of them.
+void MultiplyPairedPanelFetching(const PanelProduct& product, Lookahead& ahead, int64_t fetches);
 
 }  // namespace stridewise::cpu
 

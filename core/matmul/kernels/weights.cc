@@ -198,7 +198,6 @@ float* RightStrip::PackNext(float* panel, Lookahead& ahead) {
   const int64_t rows = std::min(kPackSide, shape_.rows - done_);
   const TileShape shape{rows, shape_.cols};
   bool packed = false;
-  bool paired = false;
   if (has_short_path_ && rows == kPackSide) {
     const int64_t block = done_ / kMxBlockSize % kGatheredBlocks;
     if (block == 0) GatherScales();
@@ -206,11 +205,13 @@ float* RightStrip::PackNext(float* panel, Lookahead& ahead) {
     packed = HWY_DYNAMIC_DISPATCH(PackWeights)(
         {input_.Address(row, col_), input_.row_stride, input_.col_stride}, ElementOf(input_),
         scales_ + block * kPanelCols, panel, paired_ && !scales_later, ahead);
-    if (scales_later) ScaleSquare(input_, row, col_, shape, panel, kPanelCols);
-    paired = packed && !scales_later;
+    if (packed && scales_later) {
+      ScaleSquare(input_, row, col_, shape, panel, kPanelCols);
+      if (paired_) PairRight(panel, rows);
+    }
   }
-  if (!packed) PackSquare(input_, row, col_, shape, panel, kPanelCols, ahead);
-  if (paired_ && !paired) PairRight(panel, rows);
+  if (!packed && paired_) PackPairedSquare(input_, row, col_, shape, panel, ahead);
+  if (!packed && !paired_) PackSquare(input_, row, col_, shape, panel, kPanelCols, ahead);
   done_ += rows;
   return panel + (paired_ ? kPackSide / 2 : kPackSide) * kPanelCols;
 }
