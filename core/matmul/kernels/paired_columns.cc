@@ -51,19 +51,20 @@ constexpr uint16_t TableEntry(int code) {
 
 // Zeros stay as they are, and so does a NaN whose bits are all set.
 HWY_INLINE Floats Scaled(Bits values, Bits factors) {
-  const auto zero = hn::Eq(hn::And(values, hn::Set(BitsTag(), kSign - 1)), hn::Zero(BitsTag()));
-  return hn::BitCast(FloatTag(), hn::IfThenElse(zero, values, hn::SaturatedAdd(values, factors)));
+  auto nonzero = hn::Ne(hn::And(values, hn::Set(BitsTag(), kSign - 1)), hn::Zero(BitsTag()));
+  asm("" : "+k"(nonzero.raw));  // Clang would invert the mask, and then need a separate move.
+  return hn::BitCast(FloatTag(), hn::MaskedSatAddOr(values, nonzero, values, factors));
 }
 
-// Each of these decodes a vector of turned words to kPairs vectors of pairs. Lane is the unit in
+// Each of these decodes one of the kPairs pairs in a vector of turned words. Lane is the unit in
 // which its words are turned.
 
 struct BFloat16Words {
   using Lane = uint32_t;
   static constexpr int kPairs = 1;
 
-  HWY_INLINE void Decode(Bytes words, const float* /*factors*/, Floats (&pairs)[kPairs]) const {
-    pairs[0] = hn::BitCast(FloatTag(), words);
+  HWY_INLINE Floats Decode(Bytes words, Bits /*addends*/, int /*pair*/) const {
+    return hn::BitCast(FloatTag(), words);
   }
 };
 
@@ -76,15 +77,15 @@ class E4M3Words {
     for (int i = 0; i < 4; ++i) tables_[i] = hn::LoadU(ByteTag(), kTable.data() + i * kVectorBytes);
   }
 
-  HWY_INLINE void Decode(Bytes words, const float* factors, Floats (&pairs)[kPairs]) const {
+  HWY_INLINE Floats Decode(Bytes words, Bits addends, int pair) const {
     const ByteTag d;
     const auto magnitudes = hn::IndicesFromVec(d, hn::And(words, Byte(0x7F)));
     const Bytes low = hn::TwoTablesLookupLanes(d, tables_[0], tables_[1], magnitudes);
     const Bytes high = hn::OrAnd(hn::TwoTablesLookupLanes(d, tables_[2], tables_[3], magnitudes),
                                  words, Byte(0x80));
-    const Bits addend = hn::BitCast(BitsTag(), hn::Load(FloatTag(), factors));
-    pairs[0] = Scaled(hn::BitCast(BitsTag(), hn::InterleaveLower(d, low, high)), addend);
-    pairs[1] = Scaled(hn::BitCast(BitsTag(), hn::InterleaveUpper(d, low, high)), addend);
+    const Bytes both =
+        pair == 0 ? hn::InterleaveLower(d, low, high) : hn::InterleaveUpper(d, low, high);
+    return Scaled(hn::BitCast(BitsTag(), both), addends);
   }
 
  private:
@@ -112,22 +113,17 @@ class E2M1Words {
 
   HWY_INLINE E2M1Words() : table_(hn::LoadU(BitsTag(), kTable.data())) {}
 
-  HWY_INLINE void Decode(Bytes words, const float* factors, Floats (&pairs)[kPairs]) const {
+  HWY_INLINE Floats Decode(Bytes words, Bits addends, int pair) const {
     const BitsTag d;
     const hn::ScalableTag<uint64_t> two_words;
-    const Bits addends = hn::BitCast(d, hn::Load(FloatTag(), factors));
-    HWY_UNROLL(4)
-    for (int pair = 0; pair < kPairs; ++pair) {
-      const auto first_bits = hn::Set(two_words, 0x0024002000040000 + 0x0008000800080008 * pair);
-      const Bits codes = hn::BitCast(d, hn::MultiRotateRight(hn::BitCast(two_words, words),
-                                                             hn::BitCast(ByteTag(), first_bits)));
-      const Bits values =
-          hn::TableLookupLanes(table_, hn::IndicesFromVec(d, hn::And(codes, hn::Set(d, 31))));
-      pairs[pair] =
-          Scaled(values, kTwoFactors ? hn::IfThenElse(hn::TestBit(values, hn::Set(d, 1)),
-                                                      hn::DupOdd(addends), hn::DupEven(addends))
-                                     : addends);
-    }
+    const auto first_bits = hn::Set(two_words, 0x0024002000040000 + 0x0008000800080008 * pair);
+    const Bits codes = hn::BitCast(
+        d, hn::MultiRotateRight(hn::BitCast(two_words, words), hn::BitCast(ByteTag(), first_bits)));
+    const Bits values =
+        hn::TableLookupLanes(table_, hn::IndicesFromVec(d, hn::And(codes, hn::Set(d, 31))));
+    if constexpr (!kTwoFactors) return Scaled(values, addends);
+    const auto marked = hn::TestBit(values, hn::Set(d, 1));
+    return Scaled(values, hn::IfThenElse(marked, hn::DupOdd(addends), hn::DupEven(addends)));
   }
 
  private:
@@ -225,13 +221,19 @@ HWY_INLINE void ForEachPair(const PanelProduct& product, const PairedColumns& b,
       own.FetchLines();
       const float* const of_block =
           kTerms == 2 ? row : factors + (word * kTerms >> block_shift) * kPanelCols;
-      HWY_UNROLL(4)
+      Bytes codes[kVectors];
+      Bits addends[kVectors];
       for (int v = 0; v < kVectors; ++v) {
-        Floats pairs[Words::kPairs];
-        decoder.Decode(hn::BitCast(ByteTag(), hn::Load(FloatTag(), row + v * kFloatLanes)),
-                       of_block + v * kFloatLanes, pairs);
+        codes[v] = hn::BitCast(ByteTag(), hn::Load(FloatTag(), row + v * kFloatLanes));
+        addends[v] = hn::BitCast(BitsTag(), hn::Load(FloatTag(), of_block + v * kFloatLanes));
+      }
+      // The vectors take turns, since each sum waits for its last term.
+      HWY_UNROLL(4)
+      for (int pair = 0; pair < Words::kPairs; ++pair) {
         HWY_UNROLL(4)
-        for (int i = 0; i < Words::kPairs; ++i) use(word * Words::kPairs + i, v, pairs[i]);
+        for (int v = 0; v < kVectors; ++v) {
+          use(word * Words::kPairs + pair, v, decoder.Decode(codes[v], addends[v], pair));
+        }
       }
     }
     end_chunk();
