@@ -5,7 +5,7 @@ set -euo pipefail
 cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
 
 # To keep this quick, move it forward to a commit of main at which this script has passed.
-clean=47ebba8
+clean=a77728b
 
 tidy=(./bazelw build --noshow_progress --config=tidy //...)
 if ! git diff --quiet "$clean" -- .clang-tidy environment.yml; then
