@@ -11,7 +11,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 from sweep import FORMATS, Subject, Verdict, check_model, text_classes
-from tiny_models import tiny_model
+from tiny_models import SIZES, tiny_model
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -89,6 +89,22 @@ def test_fused_experts_load_in_the_form_of_their_architecture(tmp_path, name, fo
     verdict, detail, names = subject.check(["--format", form])
     assert verdict == Verdict.RIGHT, detail
     assert any(".experts." in name for name in names)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("GptOssForCausalLM", "mxfp4"),
+        ("Llama4ForCausalLM", "nvfp4"),
+        ("Qwen3MoeForCausalLM", "fp8_row"),
+    ],
+)
+def test_layers_and_experts_may_have_numbers_of_two_digits(name, form, monkeypatch):
+    many = {r"num_hidden_layers|num_(local_)?experts": 11, r"\w*intermediate_size\w*": 32}
+    monkeypatch.setattr("tiny_models.SIZES", many | SIZES)
+    cases = list(check_model(name, dtypes=["bfloat16"], exclude="layers.1", formats=[form]))
+    assert len(cases) >= 2
+    assert [case for case in cases if case.verdict != Verdict.RIGHT] == []
 
 
 def test_gpt2_is_quantized_only_on_request(tmp_path):

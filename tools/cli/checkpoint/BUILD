@@ -105,6 +105,16 @@ sw_library(
 )
 
 sw_property(
+    name = "experts_are_joined_as_split",
+    deps = [
+        ":checkpoint",
+        ":model_config",
+        "//core/base:status",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+sw_property(
     name = "finite_values_stay_finite",
     deps = [
         ":value_range",

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/types/span.h"
@@ -46,6 +47,22 @@ constexpr size_t kRebuiltForms = 2;
 
 std::string MatrixName(std::string_view owner, int64_t expert, std::string_view projection) {
   return absl::StrCat(owner, expert, ".", projection, ".weight");
+}
+
+// One more than the highest expert that has a matrix of `form`, so that a gap does not end them.
+int64_t CountExperts(const std::map<std::string, SafetensorsEntry>& tensors, std::string_view owner,
+                     const Form& form) {
+  int64_t count = 0;
+  for (auto it = tensors.lower_bound(std::string(owner));
+       it != tensors.end() && it->first.starts_with(owner); ++it) {
+    const std::string_view rest = std::string_view(it->first).substr(owner.size());
+    uint32_t expert = 0;
+    if (!absl::SimpleAtoi(rest.substr(0, rest.find('.')), &expert)) continue;
+    for (const std::string_view projection : form.projections) {
+      if (rest == MatrixName("", expert, projection)) count = std::max(count, int64_t{expert} + 1);
+    }
+  }
+  return count;
 }
 
 // A rebuilt module's fused matrices are (in, out), and the others' are (out, in).
@@ -102,16 +119,19 @@ absl::StatusOr<Experts> ExpertsToJoin(const Loader& loader,
   for (const auto& [name, first] : tensors) {
     for (const Form& form : absl::MakeSpan(Forms()).first(kRebuiltForms)) {
       std::string_view owner = name;
-      if (!absl::ConsumeSuffix(&owner, MatrixName("", 0, form.projections[0]))) continue;
+      if (!absl::ConsumeSuffix(&owner, MatrixName("", 0, form.projections[0])) ||
+          owner != OwnerOf(owner)) {  // Expert 10 also ends in 0.
+        continue;
+      }
       SafetensorsEntry fused{absl::StrCat(owner, form.fused), first.type, {0, 0, 0}};
       if (!IsFusedExperts(fused) || first.sizes.size() != 2 || tensors.contains(fused.name) ||
           loader.Follow(fused.name).kind != ModuleKind::kRebuilt) {
         continue;
       }
-      int64_t count = 0;
-      for (; tensors.contains(MatrixName(owner, count, form.projections[0])); ++count) {
+      const int64_t count = CountExperts(tensors, owner, form);
+      for (int64_t expert = 0; expert < count; ++expert) {
         for (const std::string_view projection : form.projections) {
-          const std::string wanted = MatrixName(owner, count, projection);
+          const std::string wanted = MatrixName(owner, expert, projection);
           const auto found = tensors.find(wanted);
           if (found == tensors.end() || found->second.sizes != first.sizes ||
               !HoldsValues(found->second) || *first.nbytes() == 0) {

@@ -113,12 +113,35 @@ TEST_F(FusedExperts, OfLlama4AreSplitEvenIfLeftAndAreJoinedAgain) {
   EXPECT_THAT(Run({"--exclude=experts"}), AllOf(HasSubstr("0 of 2"), Not(HasSubstr(", from"))));
 }
 
+TEST_F(FusedExperts, OfLlama4AreJoinedWhateverTheirNumber) {
+  for (const int64_t count : {1, 10, 11, 16, 128}) {
+    Tensors tensors;
+    for (const std::string layer : {"layers.1", "layers.10"}) {
+      tensors.emplace_back(layer + ".feed_forward.experts.gate_up_proj", Wave({count, 32, 4}));
+      tensors.emplace_back(layer + ".feed_forward.experts.down_proj", Wave({count, 32, 3}));
+    }
+    SaveFolder("llama4_text", tensors);
+    Run({"--format=mxfp4"});
+    Succeed({"dequantize", "q", "-o", "back"});
+    for (const auto& [name, fused] : tensors) {
+      EXPECT_TRUE(Equal(Load("back", name.c_str()), Flipped(Rounded(Flipped(fused)))))
+          << count << name;
+    }
+  }
+}
+
 TEST_F(FusedExperts, OfLlama4MustBeComplete) {
   SaveFolder(
       "llama4_text",
       {{"layers.0.feed_forward.experts.0.gate_proj.weight", Wave({2, 2}, DType::kFloat8E4M3)},
        {"layers.0.feed_forward.experts.0.gate_proj.weight_scale", Wave({1})}});
   ExpectFailure({"dequantize", "m", "-o", "back"}, 1, "0.up_proj.weight\" is missing");
+
+  SaveFolder("llama4_text", {{"layers.0.feed_forward.experts.0.down_proj.weight",
+                              Wave({2, 2}, DType::kFloat8E4M3)},
+                             {"layers.0.feed_forward.experts.0.down_proj.weight_scale", Wave({1})},
+                             {"layers.0.feed_forward.experts.2.down_proj.weight", Wave({2, 2})}});
+  ExpectFailure({"dequantize", "m", "-o", "back"}, 1, "1.down_proj.weight\" is missing");
 }
 
 }  // namespace
