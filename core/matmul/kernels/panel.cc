@@ -65,7 +65,9 @@ void MultiplyTile(const PanelProduct& product, const Panel b, int64_t row, int64
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
     }
     const float* const end = upper + std::min(steps, chunk_steps);
+#if HWY_COMPILER_CLANG  // GCC warns that it ignores the hint on this loop.
     HWY_UNROLL(1)
+#endif
     do {
       // Keeps the compiler from working out the one pointer from the other in every step.
       asm("" : "+r"(upper), "+r"(lower));

@@ -85,7 +85,7 @@ struct NarrowFormat {
     // The hidden bit, and a carry out of the mantissa, add themselves to the exponent.
     const uint32_t code =
         (std::max(above_least, 0) << mantissa_bits) + ((significand + increment) >> dropped);
-    const bool infinite = !saturates & (nearest | away | (magnitude == 0x7F800000));
+    const bool infinite = (!saturates) & (nearest | away | (magnitude == 0x7F800000));
     const uint32_t limited = std::min(code, largest() + (infinite ? 1 : 0));
     return magnitude > 0x7F800000 ? sign_bit() - 1 : limited | (negative ? sign_bit() : 0);
   }
